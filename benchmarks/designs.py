@@ -101,5 +101,8 @@ DESIGNS = [
     *(Design(spread=spread, **label) for spread in (3, 1 / 3) for label in ({}, {"n_labelled": 4})),
     Design(n_labelled=4, shape="skewed", spread=3),
     Design(200, n_labelled=10, spread=3),
+    Design(200, prevalence=0.05, spread=3),
+    *(Design(shape="skewed", spread=3, **label) for label in ({}, {"prevalence": 0.02}, {"n_labelled": 20})),
+    Design(200, n_labelled=10, shape="skewed", spread=3),
     Design(n_users=5),
 ]

@@ -23,7 +23,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::statsmodels_autocorr.exceptions
         (Design(n_labelled=4), sma.OLS, "CR1"),
         (Design(200, 10, prevalence=0.01, shape="skewed"), sma.OLS, "CR2"),
         (Design(200, 5, levels=1, n_labelled=3, shape="0/1, half ones"), sma.OLS, "CR2"),
+        (Design(shape="skewed", spread=3), sma.OLS, "CR2"),
+        (Design(n_labelled=4, shape="skewed", spread=3), sma.OLS, "CR2"),
         (Design(prevalence=0.04), sma.Logit, "CR1"),
+        (Design(200, n_labelled=10, spread=3), sma.Logit, "CR2"),
     ],
     ids=str,
 )
@@ -35,6 +38,16 @@ def test_the_default_holds_its_size_where_another_test_does_not(design, model, b
         y, x = (sample.metric, sample.label) if model is sma.OLS else (sample.label, sample.metric)
         res = model(y, np.column_stack([np.ones(len(x)), x]), groups=sample.cluster).fit()
         rejections += [each.pvalues.iloc[-1] < 0.05 for each in (res, res.get_robustcov_results(broken))]
+    assert rejections[0] <= MOST < rejections[1]
+
+
+@pytest.mark.parametrize("design", [Design(10, shape="skewed"), Design(shape="0/1, 5% ones")], ids=str)
+def test_the_default_holds_its_size_for_the_mean_of_a_skewed_outcome(design):
+    rng, rejections = np.random.default_rng(0), np.zeros(2)
+    for _ in range(RUNS):
+        sample = design.draw(rng)
+        res = sma.OLS(sample.metric, np.ones(len(sample.conv)), groups=sample.conv).fit()
+        rejections += [each.pvalues.iloc[0] < 0.05 for each in (res, res.get_robustcov_results("CR2"))]
     assert rejections[0] <= MOST < rejections[1]
 
 

@@ -4,6 +4,7 @@ import brute
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as plain
 from pytest import approx
 from scipy import stats
@@ -140,6 +141,32 @@ def test_guard_raises_the_error_only_on_the_side_at_risk(skewed):
     assert "guard raised" in str(res.summary())
     mirrored = smf.ols("I(-y) ~ rare", skewed, groups="conv").fit()
     assert list(mirrored.conf_int().loc["rare"]) == approx([-high, -low])
+
+
+def test_a_skewed_mean_is_widened_towards_its_tail(skewed):
+    data = skewed.assign(y=np.sqrt(skewed.y))
+    res = smf.ols("y ~ 1", data, groups="conv").fit()
+    se, df = brute.cr2(res.model.exog, data.y.to_numpy(), data.conv.to_numpy(), np.ones(1))
+    skew = stats.skew(data.y) * se / data.y.std(ddof=0)
+    half = stats.t.ppf(0.975, df) * se
+    low, high = res.conf_int().iloc[0]
+    assert 0.1 < skew < 0.7
+    assert (data.y.mean() - low, high - data.y.mean()) == approx((half, half * (1 + skew + 2 * skew**2)))
+    assert [res.t_test(f"Intercept = {limit}").pvalue for limit in (low, high)] == approx([0.05, 0.05])
+    assert list(smf.ols("I(-y) ~ 1", data, groups="conv").fit().conf_int().iloc[0]) == approx([-high, -low])
+
+
+def test_a_logit_is_widened_where_it_misfits(df):
+    data = df.assign(rare=(np.random.default_rng(0).random(len(df)) < 0.08) * 1).eval("z = x * (1 + 3 * rare)")
+    res = smf.logit("rare ~ z", data, groups="conv").fit()
+    cr2, pooled = res.get_robustcov_results("CR2"), sm.Logit(res.model.endog, res.model.exog)
+    excess = pooled.fit(disp=0, cov_type="HC0").bse[1] / pooled.fit(disp=0).bse[1]
+    assert excess > 1.2
+    assert res.bse["z"] == approx(cr2.bse["z"] * (1 + 2 * (excess - 1) / np.sqrt(cr2.df_inference["z"])))
+    weighted = smf.glm("rare ~ z", data, groups="conv", family="binomial", weights=7.0).fit()
+    assert weighted.bse["z"] == approx(res.bse["z"])
+    well_fitted = smf.logit("rare ~ x", data, groups="conv")
+    assert list(well_fitted.fit().bse) == list(well_fitted.fit("CR2").bse)
 
 
 def test_joint_test_is_guarded(skewed):

@@ -9,7 +9,7 @@ from ..arrays import Array, ratio
 from . import sandwich
 from .bootstrap import DrawnEstimates, Draws
 from .estimates import Contrasts, Estimates, JointTest, Rival
-from .guard import Guard
+from .guard import Guard, misfit_rival
 from .regression import Regression, WhitenedRows, column, quadratic
 
 
@@ -148,7 +148,7 @@ class Guarded(Covariance):
     def __init__(self, regression: Regression) -> None:
         self.base = CR2(regression) if len(regression.ways) == 1 else Clustered(regression, "CR3")
         self.floors = self.base.parts if len(regression.ways) == 2 else []
-        self.guards = [Guard(regression, way) for way in regression.ways if np.isinf(regression.df_cap)]
+        self.guards = [Guard(regression, way) for way in regression.ways if regression.misfit is None]
         self.clipped = self.base.clipped
         super().__init__(regression, self.base.matrix, self.base.df)
 
@@ -160,7 +160,9 @@ class Guarded(Covariance):
         rivals = [
             Rival(np.sqrt(abs(quadratic(floor, contrasts.whitened))), self.df, True, True) for floor in self.floors
         ]
-        guarded = (guard.rival(contrasts.whitened, plain.df) for guard in self.guards)
+        guarded = [rival for guard in self.guards for rival in guard.rivals(contrasts.whitened, plain)]
+        if not self.guards:
+            guarded.append(misfit_rival(self.regression, contrasts.whitened, plain))
         return Estimates(plain.effect, plain.se, plain.df, (*rivals, *filter(None, guarded)))
 
     def _joint(self, contrasts: Contrasts, basis: Array, effect: Array) -> JointTest:
@@ -169,8 +171,8 @@ class Guarded(Covariance):
             return JointTest(float(test.statistic[0] ** 2), 1, float(test.df[0]), float(test.statistic[0] ** 2))
         tests = [self.base._joint(contrasts, basis, effect)]
         tests += [wald_test(floor, basis, effect, self.df) for floor in self.floors]
-        df = self.base.estimates(contrasts).df
-        guards = (guard for guard in self.guards if guard.rival(contrasts.whitened, df))
+        plain = self.base.estimates(contrasts)
+        guards = (guard for guard in self.guards if guard.rivals(contrasts.whitened, plain)[0])
         return _least_significant(
             tests + [wald_test(guard.matrix(), basis, effect, float(guard.df)) for guard in guards]
         )

@@ -87,6 +87,13 @@ class WhitenedRows(Reducible):
         chunks = (self.rows[span, -1].copy() for span in spans(len(self.rows), CACHE))
         return total(np.array([e.sum(), np.einsum("i,i,i", e, e, e)]) for e in chunks)
 
+    def squared_scores(self, prior_weights: Array | None) -> Array:
+        """Σe²qq′, with e as it would be without prior weights."""
+        rows = self.rows
+        residuals = rows[:, -1] if prior_weights is None else rows[:, -1] / np.sqrt(prior_weights)
+        chunks = (rows[span, :-1].T * residuals[span] for span in spans(len(rows), max(CACHE // rows.shape[1], 2048)))
+        return total(scores @ scores.T for scores in chunks)
+
     def weight_cubes(self, contrasts: Array) -> Array:
         p, k = contrasts.shape
         many = k > p * p and p <= MAX_TENSOR_COLUMNS
@@ -135,8 +142,9 @@ class Regression:
     scale: Any
     response_is_lone: Any = False  # whether the response is constant outside one conversation
     response_is_coarse: Any = False  # whether it takes only a few values
-    df_cap: Any = np.inf  # finite for a binary likelihood, where it takes the guard's place
+    df_cap: Any = np.inf  # finite for a binary likelihood
     rank: Any = None  # the columns that CR1 counts
+    misfit: Any = None  # for a binary likelihood, Σe²qq′, which is near I if the model is right
 
     @property
     def n_groups(self) -> Any:

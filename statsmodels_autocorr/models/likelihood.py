@@ -128,9 +128,10 @@ def _whitened_at(linear_fit: Fit, family: Any, linear: Array) -> Fit:
     basis = Basis(Pooled.of(values, weight))
     if basis.dropped:
         raise ValueError(f"The data hold no information on {listing(design.names[j] for j in basis.dropped)}.")
+    whitened = WhitenedRows(basis.whiten(values, weight), design.panel)
     regression = replace(
         linear_fit.regression,
-        shards=Shards(WhitenedRows(basis.whiten(values, weight), design.panel)),
+        shards=Shards(whitened),
         effects=basis.effects,
         ssr=basis.ssr,
         scale=1.0 if isinstance(family, FIXED_SCALE) else basis.ssr / linear_fit.regression.df_resid,
@@ -141,4 +142,5 @@ def _whitened_at(linear_fit: Fit, family: Any, linear: Array) -> Fit:
         counts = (response.outcome_counts(design.response, way) for way in design.panel.ways)
         fit.carriers = min(map(response.effective_carriers, counts))
         regression.df_cap = max(fit.carriers - 1, 1)
+        regression.misfit = whitened.squared_scores(design.prior_weights)
     return fit

@@ -77,7 +77,10 @@ def _reliability(results: Any, names: pd.Index, shown: Any, alpha: float) -> Ite
     if len(few := names[(slopes.df < FEW_DF) & shown]):
         yield f"Few conversations carry the estimate (under {FEW_DF} df), so the test has little power: {listing(few)}."
     if analysis.fit.is_constant.all() and abs(residual_skew(analysis.regression)) > RESIDUAL_SKEW:
-        yield "The response is skewed, so the interval of its mean is too short on the side of the long tail."
+        yield (
+            "The response is skewed. If the sample lacks its largest values, no interval of its mean can allow for "
+            "them."
+        )
     if results.cov_type == "guarded":
         plain = replace(slopes, rivals=())
         raised = slopes.test().se > slopes.se
