@@ -260,7 +260,7 @@ class Keys:
 
     def present(self) -> Array:
         """The rows that have all their keys."""
-        return ~np.logical_or.reduce([each.isna().to_numpy() for each in self.groups + self.series + self.time])
+        return ~np.logical_or.reduce([np.asarray(each.array.isna()) for each in self.groups + self.series + self.time])
 
     def panel(self, keep: Array) -> Panel:
         ways = [Grouping.of(cut(each, keep)) for each in self.groups]

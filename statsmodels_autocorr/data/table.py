@@ -27,7 +27,7 @@ class Table:
             data = pd.DataFrame(data)
         if isinstance(data, pd.DataFrame):
             data = data.copy(deep=False)
-            self.index, self.names, self.indexed = data.index, list(data.columns), indexed
+            self.index, self.names, self.indexed = data.index, data.columns.tolist(), indexed
         elif hasattr(data, "to_pandas"):
             self.index, self.names, self.indexed = pd.RangeIndex(len(data)), list(_schema_names(data)), False
         else:

@@ -103,6 +103,11 @@ class Block:
         """(I − A_g)^exponent A_g C."""
         return self._adjust(times(self.right, contrasts), exponent)
 
+    def adjusted_leverages(self) -> tuple[Array, Array, Array]:
+        """A_g, H_g = (I − A_g)^(−1/2) A_g, and H_g²."""
+        adjusted = self._adjust(self.right, -0.5)
+        return self.lift(self.right), adjusted, times(adjusted, adjusted)
+
     def lone_directions(self) -> tuple[tuple[Array, ...], Array]:
         """Unit vectors that one conversation alone informs, and the index of that conversation for each."""
         heavy, values, vectors = self._spectra
@@ -176,9 +181,10 @@ def reduce_rows(rows: Array, grouping: Grouping) -> list[Block]:
     per_block = max(2 * CACHE // width**2, 256)
     blocks: list[Block] = []
     members, products = [], []
-    for similar in similar_lengths(grouping.sizes):
+    # On small data, padding costs less than a further set or block does.
+    for similar in similar_lengths(grouping.sizes, 1.3 + CACHE / rows.size):
         longest = grouping.sizes[similar].max()
-        if longest < width - 1 or longest <= TINY:
+        if (longest < width - 1 or longest <= TINY) and len(similar) * width**2 > CACHE // 8:
             chunks = (similar[span] for span in spans(len(similar), per_block))
             blocks += [RowBlock(chunk, _padded(rows, grouping, chunk)) for chunk in chunks]
             continue

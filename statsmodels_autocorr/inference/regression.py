@@ -1,7 +1,7 @@
 """A whitened regression: all that any model hands to the estimators."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import methodcaller
 from typing import Any
@@ -145,8 +145,9 @@ class Regression:
     df_cap: Any = np.inf  # finite for a binary likelihood
     rank: Any = None  # the columns that CR1 counts
     misfit: Any = None  # for a binary likelihood, Σe²qq′, which is near I if the model is right
+    kept: dict[str, Any] = field(default_factory=dict, init=False)  # sums that every test uses again
 
-    @property
+    @cached_property
     def n_groups(self) -> Any:
         return np.minimum.reduce(self.way_sizes)
 

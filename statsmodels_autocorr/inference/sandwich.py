@@ -13,12 +13,15 @@ import numpy as np
 from ..arrays import Array, ratio, spans
 from ..shards import Request, total
 from .moments import Block
-from .regression import MAX_TENSOR_COLUMNS, Reducible, Regression, column, lone_projector, quadratic_forms
+from .regression import MAX_TENSOR_COLUMNS, Reducible, Regression, column, lone_projector, quadratic, quadratic_forms
 
 # The power of (I − A_g) that each estimator applies to a conversation's scores.
 EXPONENTS = {"CR0": 0.0, "CR1": 0.0, "CR2": -0.5, "CR3": -1.0}
 # Constraints × columns. The HTZ test needs the square of this in memory.
 MAX_JOINT_SIZE = 10_000
+# Up to this many columns, the moments that serve every test cost about as much as the coefficients' own.
+NARROW = 12
+MAX_TENSOR_TRACE = 200
 
 
 def meat(shard: Reducible, way: int, exponent: float) -> Array:
@@ -63,39 +66,56 @@ def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array]:
     return total(map(summarise, _runs(shard.blocks())))
 
 
-def _pairs(shard: Reducible, contrasts: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """For each block: C′A_gC, H_g′H_g, and H_g flattened."""
-    for block in shard.blocks():
-        responses = np.ascontiguousarray(block.responses(contrasts, -0.5))
-        own = contrasts.T @ np.ascontiguousarray(block.responses(contrasts))
-        yield own, responses.mT @ responses, responses.reshape(len(responses), -1)
-
-
-def _quartic_moments(shard: Reducible, p: int) -> tuple[Array, Array]:
-    flat = ((own.reshape(-1, p * p), self_.reshape(-1, p * p), h) for own, self_, h in _pairs(shard, np.eye(p)))
-    return total((own.T @ own - self_.T @ self_, h.T @ h) for own, self_, h in flat)
-
-
 def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array]:
     def spread(stack: Array) -> float:
         return float((stack**2).sum() + (np.einsum("gii->g", stack) ** 2).sum())
 
-    return total((spread(own) - spread(self_), h.T @ h) for own, self_, h in _pairs(shard, contrasts))
+    def summarise(block: Block) -> tuple[float, Array]:
+        responses = np.ascontiguousarray(block.responses(contrasts, -0.5))
+        own = contrasts.T @ np.ascontiguousarray(block.responses(contrasts))
+        flat = responses.reshape(len(responses), -1)
+        return spread(own) - spread(responses.mT @ responses), flat.T @ flat
+
+    return total(map(summarise, shard.blocks()))
+
+
+def _quartic_moments(shard: Reducible) -> tuple[Array, Array]:
+    """Σ(A_g ⊗ A_g − H_g² ⊗ H_g²) and ΣH_g ⊗ H_g, where h_g = H_g c. They give the df of every test."""
+
+    def outer(stack: Array) -> Array:
+        flat = stack.reshape(len(stack), -1)
+        return flat.T @ flat
+
+    powers = (block.adjusted_leverages() for block in shard.blocks())
+    return total((outer(plain) - outer(squared), outer(adjusted)) for plain, adjusted, squared in powers)
+
+
+def _is_narrow(regression: Regression) -> bool:
+    return regression.effects.ndim == 1 and len(regression.effects) <= NARROW
+
+
+def _tensors(regression: Regression) -> tuple[Array, Array] | None:
+    """The quartic moments; None if one conversation's part is so large that its rounding would swamp the rest."""
+    if "quartic" not in regression.kept:
+        regression.kept["quartic"] = regression.shards.sum(_quartic_moments)
+    return regression.kept["quartic"] if regression.kept["quartic"][1].trace() < MAX_TENSOR_TRACE else None
 
 
 def _unit(contrasts: Array) -> Array:
-    return np.nan_to_num(ratio(contrasts, np.linalg.norm(contrasts, axis=0)))
+    lengths = np.sqrt(np.einsum("pk,pk->k", contrasts, contrasts))
+    return np.divide(contrasts, lengths, out=np.zeros(contrasts.shape), where=lengths > 0)
 
 
 def satterthwaite(regression: Regression, contrasts: Array) -> Array:
     """CR2's degrees of freedom for each contrast."""
     (p, k), unit = contrasts.shape, _unit(contrasts)
-    if k > p * p and p <= MAX_TENSOR_COLUMNS:
-        # The denominator is a quartic form in c, so many predictions share one pass over the conversations.
-        diagonal, outer = regression.shards.sum(_quartic_moments, p)
-        cross = outer.reshape(p, p, p, p).transpose(0, 2, 1, 3).reshape(p * p, -1)
-        form = diagonal + cross.T @ cross
-        squares = quadratic_forms(lambda z, _: np.einsum("pk,pk->k", form @ z, z), unit)
+    if (_is_narrow(regression) or (k > p * p and p <= MAX_TENSOR_COLUMNS)) and (tensors := _tensors(regression)):
+        diagonal, cross = tensors[0], tensors[1].reshape(p, p, p, p).swapaxes(1, 2).reshape(p * p, -1)
+        if k > p * p:
+            form = diagonal + cross.T @ cross
+            squares = quadratic_forms(lambda z, _: quadratic(form, z), unit)
+        else:
+            squares = quadratic_forms(lambda z, _: quadratic(diagonal, z) + ((cross @ z) ** 2).sum(axis=0), unit)
     else:
         # Predictions from many dummies repeat themselves, and each distinct one costs a pass.
         unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
@@ -104,7 +124,7 @@ def satterthwaite(regression: Regression, contrasts: Array) -> Array:
             own, self_products, outer = regression.shards.sum(_squares, unit[:, span])
             parts.append(own + np.maximum(np.einsum("...ij,...ij->...", outer, outer) - self_products, 0))
         squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
-    return np.clip(ratio(1, squares), 1, np.minimum(column(regression.df_cap), column(regression.n_groups)))
+    return np.minimum(np.maximum(ratio(1, squares), 1), column(np.minimum(regression.df_cap, regression.n_groups)))
 
 
 def hotelling_df(regression: Regression, contrasts: Array) -> float:
@@ -115,13 +135,20 @@ def hotelling_df(regression: Regression, contrasts: Array) -> float:
             f"A CR2 joint test of {q:,} constraints on {p:,} columns is past the limit of {MAX_JOINT_SIZE:,} for "
             "their product. Use get_robustcov_results('CR3') for this test."
         )
-    diagonal, outer = regression.shards.sum(_joint_moments, contrasts)
-    cross = outer.reshape(p, q, p, q)
-    variance = diagonal + np.vdot(outer, outer) + np.einsum("asbt,atbs->", cross, cross)
+    if _is_narrow(regression) and (tensors := _tensors(regression)):
+        own, projector = tensors[0].reshape(p, p, p, p), contrasts @ contrasts.T
+        diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
+        cross = ((tensors[1].reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
+    else:
+        diagonal, cross = regression.shards.sum(_joint_moments, contrasts)
+    cross = cross.reshape(p, q, p, q)
+    variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
     return float(min(q * (q + 1) / variance, regression.df_cap))
 
 
-def requests(kind: str, contrasts: Array) -> list[Request]:
+def requests(regression: Regression, kind: str, contrasts: Array) -> list[Request]:
     """The passes over the shards that testing these contrasts will make."""
     always: list[Request] = [(meat, 0, EXPONENTS[kind]), (lone_projector, 0), (methodcaller("residual_powers"),)]
-    return always + [(_squares, _unit(contrasts))] * (kind == "CR2")
+    if kind != "CR2":
+        return always
+    return [*always, (_quartic_moments,) if _is_narrow(regression) else (_squares, _unit(contrasts))]

@@ -82,7 +82,7 @@ class Analysis:
         return CR2(regression) if kind == "CR2" else Clustered(regression, estimator)
 
     def _requests(self, estimator: str) -> list[Request]:
-        return sandwich.requests(estimator, self.fit.to_params.T)
+        return sandwich.requests(self.regression, estimator, self.fit.to_params.T)
 
     def contrasts(self, matrix: Array, constants: Any = 0) -> Contrasts:
         """The rows of ``matrix`` as combinations of the coefficients, less ``constants``."""

@@ -9,20 +9,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.data import PandasData
 
 from ..data import partitions
 from ..data.build import from_arrays, from_formula
 from ..data.design import Design, Roles
 from ..data.formula import Formula
 from ..data.table import Table, is_dask
-from ..exceptions import OptionError, UnavailableError, depth_of_caller
+from ..exceptions import OptionError, depth_of_caller
 from ..inference.bootstrap import Resampling
 from ..options import as_seed, check_choice, check_count, check_known, check_memory
 from ..shards import Shards
 from .analysis import Analysis
 from .dependence import NEFF_RULES, Dependence
 from .fit import Fit
+from .labels import ModelData
 from .results import refused
 
 COMMON_OPTIONS = ("groups", "time", "series", "metric", "subset", "missing")
@@ -40,21 +40,6 @@ def caller_scope(eval_env: Any) -> Mapping[str, Any]:
     return {} if eval_env < 0 else ChainMap(frame.f_locals, frame.f_globals)
 
 
-class ModelData(PandasData):
-    coding: Any = None
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        """The formula's columns on the rows used, where other packages look for them."""
-        if self.coding is None or not self.coding.covers(len(self.row_labels)):
-            raise UnavailableError("This model holds no frame.")
-        return pd.DataFrame(self.coding.columns).set_axis(self.row_labels)
-
-    @property
-    def model_spec(self) -> Any:
-        raise UnavailableError("anova_lm and its like would ignore the clustering. Use wald_test_terms().")
-
-
 class ClusteredModel:
     """Goes before a statsmodels model among a class's bases."""
 
@@ -65,6 +50,7 @@ class ClusteredModel:
     data: Any
     formula: str
     _fit: Fit
+    _data_attr: list[str]
 
     def __init__(self, endog: Any, exog: Any, *, groups: Any, **options: Any) -> None:
         roles, own = self._read_options({"groups": groups, **options})
@@ -119,14 +105,15 @@ class ClusteredModel:
         """Set up the statsmodels model on the rows and columns that the fit kept."""
         self._fit, design = fit, fit.design
         if design:
-            exog = pd.DataFrame(design.regressors[fit.reported].T, index=design.index, columns=fit.names, copy=False)
-            endog = pd.Series(design.response, index=design.index, name=design.response_name, copy=False)
-            super().__init__(endog, exog, hasconst=False, **self._statsmodels_options(design))  # type: ignore[call-arg]
+            endog, exog, index = design.response, design.regressors[fit.reported].T, design.index
         else:
-            exog = pd.DataFrame(np.zeros((2, len(fit.names))), columns=fit.names)
-            super().__init__(pd.Series(np.zeros(2), name=fit.response_name), exog, hasconst=False)  # type: ignore[call-arg]
-            for name in ROW_ATTRIBUTES:
-                self.__dict__.pop(name, None)
+            endog, exog, index = np.zeros(2), np.zeros((2, len(fit.names))), pd.RangeIndex(2)
+        self.data = ModelData(endog, exog, fit.response_name, fit.names, index)
+        options = self._statsmodels_options(design) if design else {}
+        super().__init__(endog, exog, hasconst=False, **options)  # type: ignore[call-arg]
+        self._data_attr.append("data.row_labels")
+        for name in () if design else ROW_ATTRIBUTES:
+            self.__dict__.pop(name, None)
         self.data.coding = design and fit.coding
         self.k_constant = self.data.k_constant = int(fit.has_constant)
         self.data.const_idx = int(fit.is_constant.argmax()) if fit.is_constant.any() else None
@@ -136,7 +123,7 @@ class ClusteredModel:
 
     def _handle_data(self, endog: Any, exog: Any, missing: str, hasconst: Any, **extras: Any) -> ModelData:
         self.__dict__.update(extras)
-        return ModelData(endog, exog, hasconst=hasconst)
+        return self.data
 
     def __getattr__(self, name: str) -> Any:
         if name in ROW_ATTRIBUTES and "_fit" in self.__dict__ and self._fit.design is None:

@@ -38,7 +38,7 @@ class Generalized(ClusteredModel):
         check_columns(self._linear_fit)
         self._whole, self._named = design, design.named
         self._become(self._linear_fit)
-        self._data_attr += ["_whole", "_linear_fit", "_fit"]  # type: ignore[attr-defined]
+        self._data_attr += ["_whole", "_linear_fit", "_fit"]
 
     def _solve(self, maxiter: int = MAX_ITERATIONS, disp: Any = False, **options: Any) -> Fit:
         super()._solve(**options)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.regression import linear_model
 
 from ..data.design import Design
@@ -79,4 +78,4 @@ class WLS(LeastSquares, linear_model.WLS):
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:
         if design.weights is None:
             raise OptionError("wls needs weights=: a column, values, or 'equal_groups'.")
-        return {"weights": pd.Series(design.weights)}
+        return {"weights": design.weights}

@@ -26,7 +26,10 @@ class LinearResults(ClusteredResults, linear_model.OLSResults):
         fit = analysis.fit
         super().__init__(model, fit.params.copy(), fit.to_params @ fit.to_params.T)
         self.scale = fit.regression.scale
-        self._wexog_singular_values = np.linalg.svd(fit.basis.triangle, compute_uv=False)
+
+    @cached_property
+    def eigenvals(self) -> Array:
+        return np.linalg.svd(self._analysis.fit.basis.triangle, compute_uv=False) ** 2
 
     @property
     def nobs(self) -> int:

@@ -16,6 +16,7 @@ from ..report.summary import Summary, dependence_table
 from .analysis import Analysis
 from .figures import Figures
 from .further_tests import FurtherTests
+from .labels import labelled
 from .notes import describe_covariance, notes
 from .prediction import design_rows
 
@@ -79,7 +80,7 @@ class ClusteredResults(FurtherTests, Figures):
         return ("CR1" if self._analysis.absorbs_across_ways else "guarded"), None
 
     def _by_term(self, values: Array) -> pd.Series:
-        return pd.Series(values, index=self._analysis.fit.names, copy=True)
+        return labelled(values, self._analysis.fit.names)
 
     @property
     def bse(self) -> Array:

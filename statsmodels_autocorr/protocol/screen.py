@@ -167,7 +167,7 @@ def _is_names(spec: Any) -> bool:
 def _slope_tests(regression: Regression) -> tuple[Contrasts, Covariance, Estimates]:
     p = regression.effects.shape[-1]
     slope = Contrasts(regression.effects[:, -1:], np.eye(p)[:, -1:])
-    regression.shards.expect(sandwich.requests("CR2", slope.whitened))
+    regression.shards.expect(sandwich.requests(regression, "CR2", slope.whitened))
     naive = Covariance(regression, regression.scale[:, None, None] * np.eye(p), regression.df_resid)
     return slope, naive, Guarded(regression).estimates(slope)
 
