@@ -34,8 +34,7 @@ def few_values(values: Array, limit: int) -> list[float]:
     """The distinct values, or more than ``limit`` of them, without sorting a long array."""
     found = set(values[:256].tolist())
     while len(found) <= limit:
-        for value in found:
-            values = values[values != value]
+        values = values[np.logical_and.reduce([values != value for value in found])] if found else values
         if not len(values):
             break
         found.update(values[:256].tolist())

@@ -66,6 +66,8 @@ def check_memory(n_floats: float, what: str, alternative: str) -> None:
 
 def as_seed(rng: Any) -> Any:
     """Turn ``rng`` into a seed that gives the same draws however often it is used."""
+    if isinstance(rng, int) and rng >= 0:
+        return rng
     generator = np.random.default_rng(rng)
     if isinstance(rng, Integral | np.random.SeedSequence):
         return rng

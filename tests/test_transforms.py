@@ -32,6 +32,30 @@ def test_ewma_is_the_recursion_and_lists_give_frames():
     assert list(result.x[4:]) == approx([10, 12.5, 19.375]) and list(result.columns) == ["x", "turn"]
 
 
+@pytest.mark.parametrize(
+    "name, options, theirs",
+    [
+        ("ewma", {"alpha": 0.3}, lambda x: x.ewm(alpha=0.3, adjust=False).mean()),
+        ("ewma", {"alpha": 0.05, "adjust": True}, lambda x: x.ewm(alpha=0.05).mean()),
+        ("rolling_mean", {"window": 5, "min_periods": 3}, lambda x: x.rolling(5, 3).mean()),
+        ("diff", {"periods": 3}, lambda x: x.diff(3)),
+        ("diff", {"periods": 10**6}, lambda x: x.diff(10**6)),
+        ("cumsum", {}, lambda x: x.cumsum()),
+    ],
+)
+@pytest.mark.parametrize("missing", [0, 0.4, 1])
+def test_against_pandas_on_gaps_and_unequal_scales(df, name, options, theirs, missing):
+    df["x"] = (df.x * 1e9 ** (df.conv % 3)).mask(np.random.default_rng(0).random(len(df)) < missing)
+    ours = getattr(sma, name)(df[::-1], "x", groups="conv", time="turn", **options)[::-1]
+    np.testing.assert_allclose(ours, df.groupby("conv").x.transform(theirs).where(df.x.notna()), rtol=1e-9)
+
+
+@pytest.mark.parametrize("adjust", [False, True])
+def test_the_ewma_of_a_constant_is_exact(df, adjust):
+    df["level"] = df.conv / 7
+    assert sma.ewma(df, "level", adjust=adjust, groups="conv").equals(df.level)
+
+
 def test_in_formulas(df, engine):
     df.loc[::11, "x"] = nan
     keys = {"groups": "conv", "time": "turn"}

@@ -155,7 +155,7 @@ def from_formula(table: Table, formula: Formula, roles: Roles, fixed: Coding | N
 
 def as_columns(values: Any, default_name: str) -> pd.DataFrame:
     """Any one- or two-dimensional input as a frame."""
-    if hasattr(values, "to_pandas"):
+    if hasattr(type(values), "to_pandas"):
         values = values.to_pandas()
     if isinstance(values, pd.Series):
         return values.to_frame(default_name if values.name is None else values.name)

@@ -93,6 +93,8 @@ class Coding:
         if keep.any():
             with self._explained(columns):
                 self.engine.fill(columns, present)
+        if keep.all():
+            return present.T
         rows = np.full((len(present), len(table)), np.nan)
         rows[:, keep] = present
         return rows.T

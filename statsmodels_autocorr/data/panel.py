@@ -1,8 +1,9 @@
 """Which rows belong together and in what order: the only place that reads groups, series and time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -25,12 +26,12 @@ class Grouping:
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu" and values.is_monotonic_increasing:
-            raw = values.to_numpy()
-            starts = np.flatnonzero(np.append(len(raw) > 0, raw[1:] != raw[:-1]))
-            sizes = np.diff(starts, append=len(raw))
+        raw: Any = values.values
+        if isinstance(raw, np.ndarray) and raw.dtype.kind in "iu" and len(raw) and (raw[1:] >= raw[:-1]).all():
+            edges = np.flatnonzero(np.concatenate([[True], raw[1:] != raw[:-1], [True]]))
+            starts, sizes = edges[:-1], edges[1:] - edges[:-1]
             grouping = cls(np.repeat(np.arange(len(starts)), sizes), pd.Index(raw[starts], name=values.name))
-            grouping.sizes, grouping.order = sizes, None
+            grouping.sizes, grouping.starts, grouping.order = sizes, starts, None
             return grouping
         codes, ids = factorize(values)
         if isinstance(ids, pd.CategoricalIndex):
@@ -65,7 +66,7 @@ class Grouping:
 
     def sum(self, values: Array) -> Array:
         """Totals by group along the last axis."""
-        if self.order is None and values.flags.c_contiguous:
+        if self.order is None and values.strides[-1] == values.itemsize:
             return np.add.reduceat(values, self.starts, axis=-1, dtype=float)
         if values.ndim == 1:
             return np.bincount(self.codes, values, len(self))
@@ -91,6 +92,18 @@ class Grouping:
         means = self.sum(shifted) / self.sizes if weights is None else self.sum(shifted * weights) / self.sum(weights)
         shifted -= self.spread(means)
         return shifted
+
+    def runs(self, n_rows: int) -> Iterator[tuple[slice, slice, "Grouping"]]:
+        """About ``n_rows`` rows at a time, as whole groups: the rows, the groups and their grouping."""
+        if self.order is not None or len(self.codes) <= n_rows:
+            yield slice(None), slice(None), self
+            return
+        edges = np.unique(np.append(self.starts.searchsorted(np.arange(0, len(self.codes), n_rows)), len(self)))
+        for first, stop in pairwise(edges):
+            rows = slice(self.starts[first], self.starts[stop - 1] + self.sizes[stop - 1])
+            run = Grouping(self.codes[rows] - first, self.ids[first:stop])
+            run.sizes, run.order = self.sizes[first:stop], None
+            yield rows, slice(first, stop), run
 
     def nested_in(self, other: "Grouping") -> bool:
         return not self.varies(other.codes).any()
@@ -167,12 +180,15 @@ class Sequences:
         """Each series' number of adjacent pairs."""
         return self.sizes - self.breaks.searchsorted(self.starts + self.sizes) + self.breaks.searchsorted(self.starts)
 
-    def by_turn(self, arranged: Array) -> tuple[Array, Any]:
-        """Values with one place a turn, and each row's place. Of rows that share a turn, one at most has a value."""
+    def by_turn(self, arranged: Array) -> tuple[Array, Array, Array | None]:
+        """Values with one place a turn, those turns, and each row's place if rows share any.
+
+        Of rows that share a turn, one at most has a value.
+        """
         if not (shares_next := self.steps == 0).any():
-            return arranged, slice(None)
+            return arranged, self.position, None
         opens = np.append(True, ~shares_next[:-1])
-        return np.fmax.reduceat(arranged, np.flatnonzero(opens), axis=-1), np.cumsum(opens) - 1
+        return np.fmax.reduceat(arranged, np.flatnonzero(opens), axis=-1), self.position[opens], np.cumsum(opens) - 1
 
     @property
     def lengths(self) -> Array:
@@ -181,6 +197,14 @@ class Sequences:
 
     def arrange(self, values: Array) -> Array:
         return values if self.order is None else values.take(self.order, axis=-1)
+
+    def restore(self, arranged: Array) -> Array:
+        """Undo ``arrange``."""
+        if self.order is None:
+            return arranged
+        values = np.empty_like(arranged)
+        values[self.order] = arranged
+        return values
 
     def row(self, place: Any) -> Any:
         return place if self.order is None else self.order[place]

@@ -14,7 +14,7 @@ NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolea
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "__dask_graph__")
 
 
 class Table:
@@ -65,13 +65,15 @@ class Table:
             return self.column(spec, role)
         if isinstance(spec, pd.Series) and self.indexed:
             spec = self.align(spec, role)
-        elif hasattr(spec, "to_pandas"):
+        elif hasattr(type(spec), "to_pandas"):
             spec = _from_arrow(spec)
         elif getattr(spec, "ndim", 1) == 2 and spec.shape[1] == 1:
             spec = np.asarray(spec)[:, 0]
         if len(spec) != len(self) or getattr(spec, "ndim", 1) != 1:
             raise ValueError(f"{role} must have one value for each of the {len(self):,} rows, not {np.shape(spec)}.")
-        values = pd.Series(spec.to_flat_index() if isinstance(spec, pd.MultiIndex) else spec).reset_index(drop=True)
+        values = spec.to_flat_index() if isinstance(spec, pd.MultiIndex) else spec
+        values = pd.Series(values)
+        values.index = pd.RangeIndex(len(values))
         return values if values.name is not None else values.rename(role)
 
     def several(self, spec: Any, role: str) -> list[pd.Series]:

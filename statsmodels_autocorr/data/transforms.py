@@ -6,38 +6,69 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.typing import SeriesGroupBy
+from pandas.api.indexers import BaseIndexer
+from scipy.linalg import blas
 
+from ..arrays import Array
 from ..exceptions import OptionError
 from ..options import check_count, check_flag
 from .panel import Keys, Panel
 from .table import Table, cut, numbers
 
-
-def _diff(turns: SeriesGroupBy, periods: int = 1) -> pd.Series:
-    return turns.diff(check_count("periods", periods))
+# Each transform takes the values, series after series, and each one's turn in its series, counted from 0.
 
 
-def _lag(turns: SeriesGroupBy, periods: int = 1) -> pd.Series:
-    return turns.shift(check_count("periods", periods))
+def _lag(values: Array, turn: Array, periods: int = 1) -> Array:
+    return np.where(turn >= check_count("periods", periods), np.roll(values, periods), np.nan)
 
 
-def _ewma(turns: SeriesGroupBy, alpha: float = 0.3, adjust: bool = False) -> pd.Series:
+def _diff(values: Array, turn: Array, periods: int = 1) -> Array:
+    return values - _lag(values, turn, periods)
+
+
+def _ewma(values: Array, turn: Array, alpha: float = 0.3, adjust: bool = False) -> Array:
+    """pandas' recursion as one bidiagonal system, which spares its Python loop over the series."""
     if not 0 < alpha <= 1:
         raise OptionError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
-    return turns.ewm(alpha=alpha, adjust=check_flag("adjust", adjust)).mean().where(turns.obj.notna().to_numpy())
+    adjust, present = check_flag("adjust", adjust), np.flatnonzero(~np.isnan(values))
+    gaps = np.diff(present, prepend=-1)
+    opens = gaps > turn[present]
+    decay = np.where(opens, 0, ((1.0 - alpha) ** np.arange(gaps.max(initial=0) + 1))[gaps])
+    # Measured from its first value, a constant series stays exactly constant.
+    first = values[present[opens]][np.cumsum(opens) - 1]
+    changes, result = values[present] - first, np.full(len(values), np.nan)
+    if adjust:
+        result[present] = first + _recursion(1, decay, changes) / _recursion(1, decay, np.ones(len(present)))
+    else:
+        result[present] = first + _recursion(decay + alpha, decay, alpha * changes)
+    return result
 
 
-def _rolling_mean(turns: SeriesGroupBy, window: int, min_periods: int = 1) -> pd.Series:
-    means = turns.rolling(check_count("window", window), min_periods=check_count("min_periods", min_periods)).mean()
-    return means.where(turns.obj.notna().to_numpy())
+def _recursion(own: Any, previous: Array, added: Array) -> Array:
+    """Solve own[t] × y[t] = previous[t] × y[t − 1] + added[t]."""
+    bands = np.zeros((len(added), 2)).T
+    bands[0], bands[1, :-1] = own, -previous[1:]
+    return blas.dtbsv(1, bands, added, lower=True) if len(added) else added
 
 
-def _cumsum(turns: SeriesGroupBy) -> pd.Series:
-    return turns.cumsum()
+class _Window(BaseIndexer):
+    def get_window_bounds(self, num_values=0, min_periods=None, center=None, closed=None, step=None):  # type: ignore[no-untyped-def]
+        stops = np.arange(1, num_values + 1)
+        return stops - np.minimum(self.index_array + 1, self.window_size), stops
 
 
-ARITHMETIC: dict[str, Callable[..., pd.Series]] = {
+def _rolling_mean(values: Array, turn: Array, window: int, min_periods: int = 1) -> Array:
+    if check_count("min_periods", min_periods) > check_count("window", window):
+        raise OptionError(f"min_periods={min_periods} must be at most window={window}.")
+    means = pd.Series(values).rolling(_Window(turn, window), min_periods).mean()
+    return np.where(np.isnan(values), np.nan, means)
+
+
+def _cumsum(values: Array, turn: Array) -> Array:
+    return pd.Series(values).groupby(np.cumsum(turn == 0), sort=False).cumsum().to_numpy()
+
+
+ARITHMETIC: dict[str, Callable[..., Array]] = {
     "diff": _diff,
     "lag": _lag,
     "ewma": _ewma,
@@ -52,13 +83,12 @@ def within_series(name: str, panel: Panel, values: Any, /, *args: Any, **options
     panel.check_times_of(floats)
     sequences = panel.sequences
     arranged = sequences.arrange(floats)
-    by_turn, places = sequences.by_turn(arranged)
-    turns = pd.Series(by_turn).groupby(np.repeat(np.arange(len(sequences.sizes)), sequences.lengths), sort=False)
-    transformed = ARITHMETIC[name](turns, *args, **options).to_numpy()[places]
-    # Of two rows that share a turn, the result belongs to the one that has the value.
-    result = np.empty(len(floats))
-    result[sequences.row(slice(None))] = np.where(np.isnan(arranged) & ~np.isnan(by_turn)[places], np.nan, transformed)
-    return pd.Series(result)
+    by_turn, turn, places = sequences.by_turn(arranged)
+    transformed = ARITHMETIC[name](by_turn, turn, *args, **options)
+    if places is not None:
+        # Of two rows that share a turn, the result belongs to the one that has the value.
+        transformed = np.where(np.isnan(arranged) & ~np.isnan(by_turn)[places], np.nan, transformed[places])
+    return pd.Series(sequences.restore(transformed), copy=False)
 
 
 def for_formula(panel: Panel) -> dict[str, Callable[..., pd.Series]]:
@@ -74,8 +104,8 @@ def _on_frame(name: str, data: Any, columns: Any, groups: Any, time: Any, series
     def transform(column: Any) -> pd.Series:
         values = table.values(column, "columns")
         result = np.full(len(table), np.nan)
-        result[placed] = within_series(name, panel, cut(values, placed), **options)
-        return pd.Series(result, index=table.index, name=values.name)
+        result[placed] = within_series(name, panel, cut(values, placed), **options).to_numpy()
+        return pd.Series(result, index=table.index, name=values.name, copy=False)
 
     if isinstance(columns, list):
         return pd.concat([transform(column) for column in columns], axis=1)

@@ -46,7 +46,7 @@ class Block:
     right: Array
     residual: Array
 
-    def lift(self, inner: Array) -> Array:
+    def lift(self, inner: Array, out: Array | None = None) -> Array:
         raise NotImplementedError
 
     def products(self) -> Array:
@@ -56,10 +56,12 @@ class Block:
     def _leverage(self, contrasts: Array, inner: Array) -> Array:
         raise NotImplementedError
 
-    def leverage_and_responses(self, contrasts: Array, exponent: float = 0) -> tuple[Array, Array]:
-        """c′A_g c for each column c, and ``responses``."""
+    def leverage(self, contrasts: Array, adjusted: Array | None = None) -> Array:
+        """c′A_g c for each column c. From the same product, CR2's ``responses`` are written to ``adjusted``."""
         inner = times(self.right, contrasts)
-        return self._leverage(contrasts, inner), self._adjust(inner, exponent)
+        if adjusted is not None:
+            self.lift(times(self._power(-0.5), inner), adjusted)
+        return self._leverage(contrasts, inner)
 
     @cached_property
     def _norms(self) -> Array:
@@ -127,8 +129,8 @@ class ProductBlock(Block):
         self.core = self.right = self._products[..., :-1, :-1].copy(order="K")
         self.residual = self._products[..., :-1, -1:]
 
-    def lift(self, inner: Array) -> Array:
-        return inner
+    def lift(self, inner: Array, out: Array | None = None) -> Array:
+        return inner if out is None else np.positive(inner, out=out)
 
     def products(self) -> Array:
         return self._products
@@ -146,8 +148,8 @@ class RowBlock(Block):
         self.right, self.residual = rows[..., :-1].copy(order="K"), rows[..., -1:].copy(order="K")
         self.core = times(self.right, self.right.mT)
 
-    def lift(self, inner: Array) -> Array:
-        return times(self.right.mT, inner)
+    def lift(self, inner: Array, out: Array | None = None) -> Array:
+        return times(self.right.mT, inner, out)
 
     def products(self) -> Array:
         rows = np.concatenate([self.right, self.residual], axis=-1)

@@ -54,7 +54,11 @@ class Likelihood:
         self, family: Any, response: Array, weights: Array | None, design: Array, linear: Array, units: Any = None
     ) -> None:
         self.family, self.response, self.weights, self.units = family, response, weights, units
-        self.columns = np.vstack([design, linear])
+        # Not vstack, which would keep a transposed design's layout and slow every pass.
+        self.columns = np.empty((len(design) + 1, len(linear)))
+        for span in spans(len(linear), max(CACHE // len(design), 256)):
+            self.columns[:-1, span] = design[:, span]
+        self.columns[-1] = linear
         self.canonical = is_logit(family) or is_log_poisson(family)
 
     def linear(self, coefficients: Array) -> Array:
@@ -63,10 +67,11 @@ class Likelihood:
     def derivatives(self, coefficients: Array, counts: Array | None) -> tuple[Array, Array]:
         """The score and the information of each draw."""
         n_draws, p = coefficients.shape
-        paired, upper = n_draws > p and p <= MAX_PAIRED_COLUMNS, np.triu_indices(p)
+        paired = n_draws > p and p <= MAX_PAIRED_COLUMNS
+        upper: Any = paired and np.triu_indices(p)
         extended = np.column_stack([coefficients, np.ones(n_draws)])
         score, information = np.zeros((n_draws, p)), np.zeros((n_draws, len(upper[0])) if paired else (n_draws, p, p))
-        for rows in spans(len(self.response), 1024 if paired else max(CACHE // p, 2048)):
+        for rows in spans(len(self.response), 1024 if paired else max(CACHE // (2 * p), 2048)):
             columns = self.columns[:, rows]
             weighted = columns[:-1] if self.weights is None else columns[:-1] * self.weights[rows]
             pairs = (weighted[upper[0]] * columns[upper[1]]).T if paired else None

@@ -91,8 +91,9 @@ class WhitenedRows(Reducible):
         """Σe²qq′, with e as it would be without prior weights."""
         rows = self.rows
         residuals = rows[:, -1] if prior_weights is None else rows[:, -1] / np.sqrt(prior_weights)
-        chunks = (rows[span, :-1].T * residuals[span] for span in spans(len(rows), max(CACHE // rows.shape[1], 2048)))
-        return total(scores @ scores.T for scores in chunks)
+        steps = spans(len(rows), max(CACHE // (2 * rows.shape[1]), 2048))
+        chunks = ((rows[span, :-1].T.copy(), residuals[span] ** 2) for span in steps)
+        return total(columns * squares @ columns.T for columns, squares in chunks)
 
     def weight_cubes(self, contrasts: Array) -> Array:
         p, k = contrasts.shape

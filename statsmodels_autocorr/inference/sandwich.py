@@ -55,11 +55,12 @@ def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array]:
 
     def summarise(blocks: list[Block]) -> tuple[Array, Array, Array]:
         edges, own_squares = np.cumsum([0, *(len(block.members) for block in blocks)]), 0
-        by_contrast = np.empty((*blocks[0].core.shape[:-3], *contrasts.T.shape, edges[-1]))
+        (p, k), batch = contrasts.shape, blocks[0].core.shape[:-3]
+        # Laid out so that both this array and its products are written and read by BLAS, with no copy between.
+        by_contrast = np.empty((*batch, k, p, edges[-1])) if batch else np.empty((k, edges[-1], p)).mT
         for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
-            own, responses = block.leverage_and_responses(contrasts, -0.5)
+            own = block.leverage(contrasts, by_contrast[..., start:stop].swapaxes(-3, -1))
             own_squares += np.einsum("...gk,...gk->...k", own, own)
-            by_contrast[..., start:stop] = responses.swapaxes(-3, -1)
         lengths = np.einsum("...pg,...pg->...g", by_contrast, by_contrast)
         return np.asarray(own_squares), np.einsum("...g,...g->...", lengths, lengths), by_contrast @ by_contrast.mT
 

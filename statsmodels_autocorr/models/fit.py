@@ -96,8 +96,10 @@ class Fit:
 
     def restrict(self, rows: Array) -> Array:
         """Rows over all the columns as rows over the kept ones; NaN where that would change their meaning."""
+        if not self.screening.dropped:
+            return rows
         kept, dropped, aliases = rows[:, self.screening.kept], rows[:, self.screening.dropped], self.screening.aliases
-        if self.sample.n_absorbed or not dropped.size:
+        if self.sample.n_absorbed:
             return kept
         size = abs(dropped) + abs(kept) @ abs(aliases)
         if (unknown := (abs(dropped - kept @ aliases) > 1e-6 * size + 1e-9).any(axis=1)).any():

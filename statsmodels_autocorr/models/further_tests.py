@@ -208,7 +208,7 @@ class FurtherTests(Hypotheses):
         groups, fit = self._one_way("group_influence"), self._analysis.fit
         shard, contrasts, order = fit.regression.shards.only(), fit.to_params.T, groups.by_id
         index = groups.ids[order]
-        partial = shard.by_conversation(lambda block: block.leverage_and_responses(contrasts)[0])[order]
+        partial = shard.by_conversation(lambda block: block.leverage(contrasts))[order]
         leverage = shard.by_conversation(lambda block: np.einsum("gii->g", block.core))[order]
         return GroupInfluence(
             pd.Series(groups.sizes[order], index, name="turns"),

@@ -154,13 +154,13 @@ class Hypotheses:
         tests = [(term, identity[columns]) for term, columns in terms.items() if len(columns) > 1 or not skip_single]
         for part in combine_terms or []:
             tests.append((part, identity[[j for term, columns in terms.items() if part in term for j in columns]]))
-        tests += extra_constraints or []
-        results = [self.wald_test(hypothesis, scalar=scalar) for _, hypothesis in tests]
-        table = pd.DataFrame(
-            [(each.statistic, each.pvalue, each.df_num, each.df_denom) for each in results],
-            index=[name for name, _ in tests],
-            columns=["statistic", "pvalue", "df_constraint", "df_denom"],
-        )
+        results = [self._joint(matrix) for _, matrix in tests]
+        results += [self._joint(*self._constraints(hypothesis)) for _, hypothesis in extra_constraints or []]
+        shaped: Any = float if scalar else np.atleast_2d
+        columns = {"statistic": [shaped(test.fvalue) for test in results]}
+        columns["pvalue"] = [test.pvalue for test in results]
+        columns["df_constraint"], columns["df_denom"] = [t.df_num for t in results], [t.df_denom for t in results]
+        table = pd.DataFrame(columns, index=[name for name, _ in (*tests, *(extra_constraints or []))])
         return WaldTestResults(None, "F", None, table=table)
 
     def t_test_pairwise(

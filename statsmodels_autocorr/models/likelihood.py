@@ -38,21 +38,22 @@ def check_response(design: Design, family: Any) -> None:
 def _newton(linear_fit: Fit, family: Any, maxiter: int) -> tuple[Array, Array, int]:
     """The linear predictor at the estimates, its change in the last step, and the iterations."""
     design = linear_fit.rows()
-    prior = np.ones(len(design.index)) if design.prior_weights is None else design.prior_weights
+    prior = 1.0 if design.prior_weights is None else design.prior_weights
     columns = linear_fit.regression.shards.only().rows[:, :-1].T
     if design.weights is not None:
         columns = columns / np.sqrt(design.weights)
     # Start from the nearest that the model can come to a constant mean.
-    level = family.link(np.average(design.response, weights=prior)) - np.mean(design.offset)
-    start = (
-        level * (columns @ (np.ones(len(prior)) if design.weights is None else design.weights)) @ columns
-        + design.offset
-    )
+    level = family.link(np.average(design.response, weights=design.prior_weights)) - np.mean(design.offset)
+    constant = np.ones(len(design.index))
+    if not linear_fit.has_constant:
+        constant = columns @ (constant if design.weights is None else design.weights) @ columns
+    start = level * constant + design.offset
     with np.errstate(all="ignore"):
         residual, weight = score_and_weight(family, design.response, start.copy())
         dispersion = np.mean(prior * residual**2 / weight)
-    columns = columns / np.sqrt(np.average(weight * prior / (1 if design.weights is None else design.weights)))
     likelihood = Likelihood(family, design.response, design.prior_weights, columns, start)
+    columns = likelihood.columns[:-1]
+    columns /= np.sqrt(np.mean(weight * (prior / (1 if design.weights is None else design.weights))))
     with np.errstate(all="ignore"):
         derivatives = likelihood.derivatives(np.zeros((1, len(columns))), None)
     solutions, steps, iterations = maximise(likelihood, derivatives, None, 1e-12 * min(dispersion, 1e3), maxiter)

@@ -30,25 +30,26 @@ def describe_covariance(analysis: Analysis, kind: str, maxlags: int | None) -> s
     }.get(kind, f"Errors are {clustered} ({kind}).")
 
 
-def notes(results: Any, frame: pd.DataFrame, alpha: float) -> list[str]:
+def notes(results: Any, names: pd.Index, rows: pd.DataFrame, alpha: float) -> list[str]:
+    """``names`` are all the coefficients', and ``rows`` the shown ones of ``summary_frame``."""
     analysis = results._analysis
     shown = analysis.fit.shown
     robust = analysis.coefficients(*results._robust_choice)
     return [
-        *_verdicts(frame[shown], robust.test().pvalue[shown], alpha),
+        *_verdicts(rows, robust.test().pvalue[shown], alpha),
         *_joint_tests(results),
-        *_reliability(results, frame.index, shown, alpha),
+        *_reliability(results, names, shown, alpha),
         *_sample(analysis),
         *_autocorrelation(analysis, shown),
-        *_bootstrap(analysis, frame.index),
+        *_bootstrap(analysis, names),
         *results._model_notes(),
     ]
 
 
 def _verdicts(frame: pd.DataFrame, robust_p: Any, alpha: float) -> Iterator[str]:
-    if len(names := frame.index[(frame.p_naive < alpha) & (robust_p >= alpha)]):
+    if len(names := frame.index[(frame.p_naive.to_numpy() < alpha) & (robust_p >= alpha)]):
         yield f"Significant at {alpha:g} only if turns are treated as independent: {listing(names)}."
-    if len(names := frame.index[frame.p_final < alpha]):
+    if len(names := frame.index[frame.p_final.to_numpy() < alpha]):
         yield (
             f"Passing the paper's rule (p final, the larger of Chelton's and the bootstrap's, under {alpha:g}): "
             f"{listing(names)}."

@@ -177,7 +177,7 @@ class ClusteredResults(FurtherTests, Figures):
     @property
     def pvalues_final(self) -> pd.Series:
         """The larger of the Chelton and bootstrap p-values: the paper's rule."""
-        return np.maximum(self.pvalues_chelton, self.pvalues_boot)
+        return self._by_term(np.maximum(self.pvalues_chelton.to_numpy(), self.pvalues_boot.to_numpy()))
 
     @property
     def bse_boot(self) -> pd.Series:
@@ -217,7 +217,7 @@ class ClusteredResults(FurtherTests, Figures):
             "p_chelton": self.pvalues_chelton,
         }
         columns |= {"p_boot": self.pvalues_boot, "p_final": self.pvalues_final, "se_boot": self.bse_boot}
-        return pd.DataFrame(columns, index=self._analysis.fit.names)
+        return pd.DataFrame(np.column_stack([*columns.values()]), self._analysis.fit.names, list(columns))
 
     def _transform_predict_exog(self, exog: Any, transform: bool = True) -> tuple[Any, Any]:
         return (None, None) if exog is None else design_rows(self._analysis.fit, exog, transform)
@@ -257,8 +257,9 @@ class ClusteredResults(FurtherTests, Figures):
         frame, fit = self.summary_frame(alpha), self._analysis.fit
         standard = self._standard_summary(yname=yname, xname=xname, title=title, alpha=alpha, **options)
         frame.index = frame.index if xname is None else list(xname)
-        table = dependence_table(frame[fit.shown], self.cov_type, self._analysis.regression.way_sizes)
-        return Summary([*standard.tables, table], standard.extra_txt, notes(self, frame, alpha))
+        shown = frame[fit.shown]
+        table = dependence_table(shown, self.cov_type, self._analysis.regression.way_sizes)
+        return Summary([*standard.tables, table], standard.extra_txt, notes(self, frame.index, shown, alpha))
 
     def summary2(self, *args: Any, **options: Any) -> Summary:
         """The same as ``summary``."""

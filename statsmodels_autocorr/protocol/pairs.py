@@ -158,6 +158,25 @@ def _centred(part: Part, centre: Array, within: bool) -> tuple[Array, Array]:
     return left * (left.std(axis=1) > ALIAS_TOLERANCE * values.std(axis=1))[:, None], covariates
 
 
+def _add_sums(products: Array, cubes: Array, metrics: Array, labels: Array, covariates: Array, run: Grouping) -> None:
+    """Add a run of conversations, short enough for its products to stay in the cache."""
+    total, label_squares = run.sum, labels * labels
+    products[0, 0], products[0, -2], products[-2, -2] = run.sizes, total(labels), total(label_squares)
+    cubes[0] += np.einsum("ln,ln->l", label_squares, labels)
+    for span in spans(len(metrics), CACHE // labels.size):
+        chunk = metrics[span]
+        squares = chunk * chunk
+        products[0, -1, span], products[-1, -1, span] = total(chunk)[:, None], total(squares)[:, None]
+        products[-2, -1, span] = total(chunk[:, None] * labels)
+        cubes[1, span] += chunk @ label_squares.T
+        cubes[2, span] += squares @ labels.T
+        cubes[3, span] += np.einsum("mn,mn->m", squares, chunk)[:, None]
+    for j, covariate in enumerate(covariates, 1):
+        products[0, j], products[j, -2] = total(covariate), total(covariate * labels)
+        products[j, -1] = total(covariate * metrics)[:, None]
+        products[j, j : len(covariates) + 1] = total(covariate * covariates[j - 1 :])[:, None, None]
+
+
 def reduce_parts(shard: Parts, centres: list[Any], starts: Array, n_covariates: int, within: bool) -> Sums:
     width = n_covariates + 3
     sums = Sums(
@@ -170,23 +189,11 @@ def reduce_parts(shard: Parts, centres: list[Any], starts: Array, n_covariates: 
         if part is None:
             continue
         values, covariates = _centred(part, centre, within)
-        metrics, labels, total = values[: part.n_metrics], values[part.n_metrics :], part.panel.groups.sum
-        shape = (part.n_metrics, part.n_labels)
-        products = np.zeros((width, width, *shape, len(part.panel.groups)))
-        cubes, label_squares = sums.cubes[:, start:stop].reshape(4, *shape), labels * labels
-        products[0, 0], products[0, -2], products[-2, -2] = part.panel.groups.sizes, total(labels), total(label_squares)
-        cubes[0] = np.einsum("ln,ln->l", label_squares, labels)
-        for span in spans(len(metrics), CACHE // (len(labels) * values.shape[1])):
-            chunk = metrics[span]
-            squares = chunk * chunk
-            products[0, -1, span], products[-1, -1, span] = total(chunk)[:, None], total(squares)[:, None]
-            products[-2, -1, span] = total(chunk[:, None] * labels)
-            cubes[1, span], cubes[2, span] = chunk @ label_squares.T, squares @ labels.T
-            cubes[3, span] = np.einsum("mn,mn->m", squares, chunk)[:, None]
-        for j, covariate in enumerate(covariates, 1):
-            products[0, j], products[j, -2] = total(covariate), total(covariate * labels)
-            products[j, -1] = total(covariate * metrics)[:, None]
-            products[j, j : len(covariates) + 1] = total(covariate * covariates[j - 1 :])[:, None, None]
+        products = np.zeros((width, width, part.n_metrics, part.n_labels, len(part.panel.groups)))
+        cubes = sums.cubes[:, start:stop].reshape(4, part.n_metrics, part.n_labels)
+        for rows, groups, run in part.panel.groups.runs(CACHE // 4):
+            metrics, labels = np.split(values[:, rows], [part.n_metrics])
+            _add_sums(products[..., groups], cubes, metrics, labels, covariates[:, rows], run)
         sums.products[:, :, start:stop, part.places] = products.reshape(width, width, stop - start, -1)
         sums.n_covariates[start:stop] = len(covariates)
     return sums

@@ -91,7 +91,7 @@ class NarrowTable(SimpleTable):
 
 def dependence_table(frame: pd.DataFrame, cov_type: str, way_sizes: Sequence[int]) -> SimpleTable:
     """The table under the standard output, from rows of ``summary_frame``."""
-    pvalues = frame[["p_naive", "p_chelton", "p_boot", "p_final", "p"]].to_numpy()
+    pvalues = zip(frame.p_naive, frame.p_chelton, frame.p_boot, frame.p_final, frame.p, strict=True)
     rows = [
         [
             format_number(rho),
