@@ -103,6 +103,7 @@ DESIGNS = [
     Design(200, n_labelled=10, spread=3),
     Design(200, prevalence=0.05, spread=3),
     *(Design(shape="skewed", spread=3, **label) for label in ({}, {"prevalence": 0.02}, {"n_labelled": 20})),
+    Design(shape="skewed", spread=1 / 3),
     Design(200, n_labelled=10, shape="skewed", spread=3),
     Design(n_users=5),
 ]
