@@ -45,18 +45,32 @@ def jackknife(X, y, groups):
     return changes.T @ changes * (len(changes) - 1) / len(changes)
 
 
-def cr2(X, y, groups, contrast):
-    """The error and Satterthwaite df from n × n matrices."""
-    annihilator = np.eye(len(y)) - X @ np.linalg.pinv(X)
-    weights, columns = contrast @ np.linalg.pinv(X), []
+def _cr2_vectors(X, groups, contrasts):
+    """For each conversation and contrast, the vector whose product with y is the adjusted score."""
+    basis, weights, columns = np.linalg.svd(X, full_matrices=False)[0], contrasts @ np.linalg.pinv(X), []
+    annihilator = np.eye(len(X)) - basis[:, : np.linalg.matrix_rank(X)] @ basis[:, : np.linalg.matrix_rank(X)].T
     for g in np.unique(groups):
         rows = groups == g
         values, vectors = np.linalg.eigh(annihilator[np.ix_(rows, rows)])
         root = vectors * np.where(values > 1e-9, values, np.inf) ** -0.5 @ vectors.T
-        columns.append(annihilator[:, rows] @ root @ weights[rows])
-    columns = np.array(columns)
+        columns.append(weights[..., rows] @ root @ annihilator[rows])
+    return np.array(columns)
+
+
+def cr2(X, y, groups, contrast):
+    """The error and Satterthwaite df from n × n matrices."""
+    columns = _cr2_vectors(X, groups, contrast)
     gram = columns @ columns.T
     return np.linalg.norm(columns @ y), np.trace(gram) ** 2 / (gram**2).sum()
+
+
+def htz_df(X, groups, contrasts):
+    """The denominator df of the HTZ test, from the variance of every entry of the standardised covariance."""
+    weights, q = contrasts @ np.linalg.pinv(X), len(contrasts)
+    columns = _cr2_vectors(X, groups, np.linalg.solve(np.linalg.cholesky(weights @ weights.T), contrasts))
+    gram = np.einsum("gsn,jtn->stgj", columns, columns, optimize=True)
+    variance = sum((gram[s, s] * gram[t, t] + gram[s, t] * gram[t, s]).sum() for s in range(q) for t in range(q))
+    return q * (q + 1) / variance - q + 1
 
 
 def random_effects_se(X, y, groups, contrast):

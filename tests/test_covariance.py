@@ -12,13 +12,16 @@ from scipy import stats
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import AutocorrWarning, LoneConversationWarning
+from statsmodels_autocorr.inference import moments
 
 FORMULA = "metric ~ label + x"
 
 
-@pytest.mark.parametrize("turns, p", [(1, 3), (2, 2), (2, 6), (3, 9), (5, 12), (40, 3), (40, 12), (None, 7)])
+@pytest.mark.parametrize("turns, p", [(1, 3), (2, 2), (2, 6), (3, 9), (5, 12), (5, 15), (40, 3), (40, 14), (None, 7)])
 @pytest.mark.parametrize("n_groups", [30, 5])
-def test_cr2_and_cr3_in_every_storage_form(turns, p, n_groups):
+@pytest.mark.parametrize("cache", [moments.CACHE, 64], ids=["as small data", "as large data"])
+def test_cr2_and_cr3_in_every_storage_form(turns, p, n_groups, cache, monkeypatch):
+    monkeypatch.setattr(moments, "CACHE", cache)
     rng = np.random.default_rng(p)
     n_groups = max(n_groups, 4 * p // (turns or 5))
     groups = rng.permutation(np.repeat(np.arange(n_groups), turns or rng.integers(1, 30, n_groups)))
@@ -27,6 +30,22 @@ def test_cr2_and_cr3_in_every_storage_form(turns, p, n_groups):
     want = np.array([brute.cr2(X, y, groups, contrast) for contrast in np.eye(p)])
     assert np.column_stack([res.bse, res.df_inference]) == approx(want, rel=1e-9)
     assert res.get_robustcov_results("CR3").cov_params().to_numpy() == approx(brute.jackknife(X, y, groups))
+    assert res.f_test(np.eye(p)[:2]).df_denom == approx(brute.htz_df(X, groups, np.eye(p)[:2]))
+
+
+@pytest.mark.parametrize("p", [4, 14])
+@pytest.mark.parametrize("n_outlying", [1, 2])
+@pytest.mark.parametrize("size", [100, 3e4])
+def test_df_keep_their_digits_when_a_leverage_is_nearly_one(p, n_outlying, size):
+    rng = np.random.default_rng(0)
+    groups, X, y = np.arange(240) // 4, rng.normal(size=(240, p)), rng.normal(size=240)
+    for j in range(n_outlying):
+        X[groups == j, j] *= size
+    res = sma.OLS(y, X, groups=groups).fit("CR2")
+    want = [brute.cr2(X, y, groups, contrast)[1] for contrast in np.eye(p)]
+    assert list(res.df_inference) == approx(want, rel=1e-5)
+    assert list(res.get_prediction(np.tile(np.eye(p), (20, 1))).df) == approx(want * 20, rel=1e-5)
+    assert res.f_test(np.eye(p)[1:4]).df_denom == approx(brute.htz_df(X, groups, np.eye(p)[1:4]), rel=1e-5)
 
 
 def test_cluster_and_crv3_equal_statsmodels(df):

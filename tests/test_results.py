@@ -257,6 +257,18 @@ def test_remove_data_keeps_the_summary(df, name):
         loaded.group_influence()
 
 
+def test_the_model_carries_labelled_data_and_can_be_renamed(df):
+    df.index = df.index[::-1]
+    res, theirs = smf.ols("metric ~ x", df, groups="conv").fit(), plain.ols("metric ~ x", df).fit()
+    pd.testing.assert_frame_equal(res.model.data.orig_exog, theirs.model.data.orig_exog, check_column_type=False)
+    pd.testing.assert_series_equal(res.model.data.orig_endog, df.metric)
+    assert res.condition_number == approx(theirs.condition_number)
+    res.params.index.name = "mine"
+    res.model.exog_names[1] = "renamed"
+    assert list(res.params.index) == ["Intercept", "renamed"]
+    assert smf.ols("metric ~ x", df, groups="conv").fit().params.index.name is None
+
+
 def test_summary_notes_appear_only_where_they_apply():
     data = sma.datasets.conversations(metric_rho=0.9, label_rho=0.9, rng=6)
     text = " ".join(str(smf.ols("metric ~ label", data, groups="conv").fit().summary()).split())

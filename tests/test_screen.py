@@ -7,6 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
+from statsmodels_autocorr.protocol import pairs
 from statsmodels_autocorr.protocol import screen as screen_module
 
 KEYS = {"groups": "conv", "time": "turn"}
@@ -44,7 +45,9 @@ def out(corpus):
         {"groups": "user", "series": "conv"},
     ],
 )
-def test_each_row_is_that_pairs_correlation(df, options):
+@pytest.mark.parametrize("cache", [pairs.CACHE, 200], ids=["in one run", "in many"])
+def test_each_row_is_that_pairs_correlation(df, options, cache, monkeypatch):
+    monkeypatch.setattr(pairs, "CACHE", cache)
     labels = ["label", "rare", "wins" if "covar" in options else "rating"][: 2 if "within" in options else 3]
     table = sma.screen(
         df, metrics=["metric", "skewed", "gappy", "losses"], labels=labels, n_boot=200, **KEYS | options

@@ -21,7 +21,8 @@ EXPONENTS = {"CR0": 0.0, "CR1": 0.0, "CR2": -0.5, "CR3": -1.0}
 MAX_JOINT_SIZE = 10_000
 # Up to this many columns, the moments that serve every test cost about as much as the coefficients' own.
 NARROW = 12
-MAX_TENSOR_TRACE = 200
+# An |h_g|² above this, from a leverage near 1, is kept out of the sums: its rounding there would swamp the rest.
+LARGE = 200
 
 
 def meat(shard: Reducible, way: int, exponent: float) -> Array:
@@ -50,32 +51,45 @@ def _runs(blocks: list[Block]) -> Iterator[list[Block]]:
             run = []
 
 
-def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array]:
-    """For each contrast: the squares on its G × G matrix's diagonal, Σ|h_g|⁴, and Σh_g h_g′."""
+def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array, list[Array]]:
+    """For each contrast: the squares on its G × G matrix's diagonal, Σ|h_g|⁴, Σh_g h_g′, and the h_g set apart."""
 
-    def summarise(blocks: list[Block]) -> tuple[Array, Array, Array]:
-        edges, own_squares = np.cumsum([0, *(len(block.members) for block in blocks)]), 0
+    def summarise(blocks: list[Block]) -> tuple[Array, Array, Array, list[Array]]:
+        edges, own_squares = np.cumsum([0, *(len(block.members) for block in blocks)]), np.zeros(())
         (p, k), batch = contrasts.shape, blocks[0].core.shape[:-3]
         # Laid out so that both this array and its products are written and read by BLAS, with no copy between.
-        by_contrast = np.empty((*batch, k, p, edges[-1])) if batch else np.empty((k, edges[-1], p)).mT
+        h = np.empty((*batch, k, p, edges[-1])) if batch else np.empty((k, edges[-1], p)).mT
         for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
-            own = block.leverage(contrasts, by_contrast[..., start:stop].swapaxes(-3, -1))
-            own_squares += np.einsum("...gk,...gk->...k", own, own)
-        lengths = np.einsum("...pg,...pg->...g", by_contrast, by_contrast)
-        return np.asarray(own_squares), np.einsum("...g,...g->...", lengths, lengths), by_contrast @ by_contrast.mT
+            own = block.leverage(contrasts, h[..., start:stop].swapaxes(-3, -1))
+            own_squares = own_squares + np.einsum("...gk,...gk->...k", own, own)
+        lengths = np.einsum("...pg,...pg->...g", h, h)
+        large = np.flatnonzero(lengths.reshape(-1, edges[-1]).max(axis=0) > LARGE)
+        apart, h[..., large], lengths[..., large] = h[..., large], 0, 0
+        return own_squares, np.einsum("...g,...g->...", lengths, lengths), h @ h.mT, [apart]
 
     return total(map(summarise, _runs(shard.blocks())))
 
 
-def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array]:
-    def spread(stack: Array) -> float:
-        return float((stack**2).sum() + (np.einsum("gii->g", stack) ** 2).sum())
+def _off_diagonal(self_products: Array, outer: Array, apart: list[Array]) -> Array:
+    """Σ(h_g·h_j)² over g ≠ j."""
+    h = np.concatenate(apart, axis=-1)
+    among = h.mT @ h * (1 - np.eye(h.shape[-1]))
+    squares = np.maximum(np.einsum("...ij,...ij->...", outer, outer) - self_products, 0)
+    return squares + 2 * (h * (outer @ h)).sum(axis=(-2, -1)) + (among**2).sum(axis=(-2, -1))
 
-    def summarise(block: Block) -> tuple[float, Array]:
-        responses = np.ascontiguousarray(block.responses(contrasts, -0.5))
-        own = contrasts.T @ np.ascontiguousarray(block.responses(contrasts))
-        flat = responses.reshape(len(responses), -1)
-        return spread(own) - spread(responses.mT @ responses), flat.T @ flat
+
+def _spread(stack: Array) -> float:
+    """Σ(tr M² + (tr M)²)."""
+    return float(np.einsum("gij,gji->", stack, stack) + (np.einsum("gii->g", stack) ** 2).sum())
+
+
+def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array, list[Array]]:
+    def summarise(block: Block) -> tuple[float, Array, list[Array]]:
+        h = np.ascontiguousarray(block.responses(contrasts, -0.5))
+        large = np.einsum("gpq,gpq->g", h, h) > LARGE
+        apart, h[large] = list(h[large]), 0
+        own, flat = contrasts.T @ np.ascontiguousarray(block.responses(contrasts)), h.reshape(len(h), -1)
+        return _spread(own) - _spread(h.mT @ h), flat.T @ flat, apart
 
     return total(map(summarise, shard.blocks()))
 
@@ -96,10 +110,10 @@ def _is_narrow(regression: Regression) -> bool:
 
 
 def _tensors(regression: Regression) -> tuple[Array, Array] | None:
-    """The quartic moments; None if one conversation's part is so large that its rounding would swamp the rest."""
+    """The quartic moments; None if one conversation's part may be too large for them."""
     if "quartic" not in regression.kept:
         regression.kept["quartic"] = regression.shards.sum(_quartic_moments)
-    return regression.kept["quartic"] if regression.kept["quartic"][1].trace() < MAX_TENSOR_TRACE else None
+    return regression.kept["quartic"] if regression.kept["quartic"][1].trace() < LARGE else None
 
 
 def _unit(contrasts: Array) -> Array:
@@ -122,8 +136,8 @@ def satterthwaite(regression: Regression, contrasts: Array) -> Array:
         unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
         parts = []
         for span in spans(unit.shape[1], 2**21 // p**2):
-            own, self_products, outer = regression.shards.sum(_squares, unit[:, span])
-            parts.append(own + np.maximum(np.einsum("...ij,...ij->...", outer, outer) - self_products, 0))
+            own, *others = regression.shards.sum(_squares, unit[:, span])
+            parts.append(own + _off_diagonal(*others))
         squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
     return np.minimum(np.maximum(ratio(1, squares), 1), column(np.minimum(regression.df_cap, regression.n_groups)))
 
@@ -136,14 +150,18 @@ def hotelling_df(regression: Regression, contrasts: Array) -> float:
             f"A CR2 joint test of {q:,} constraints on {p:,} columns is past the limit of {MAX_JOINT_SIZE:,} for "
             "their product. Use get_robustcov_results('CR3') for this test."
         )
+    apart: list[Array] = []
     if _is_narrow(regression) and (tensors := _tensors(regression)):
         own, projector = tensors[0].reshape(p, p, p, p), contrasts @ contrasts.T
         diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
         cross = ((tensors[1].reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
     else:
-        diagonal, cross = regression.shards.sum(_joint_moments, contrasts)
+        diagonal, cross, apart = regression.shards.sum(_joint_moments, contrasts)
     cross = cross.reshape(p, q, p, q)
     variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
+    for g, h in enumerate(apart):
+        variance += 2 * (np.einsum("asbt,as,bt->", cross, h, h) + np.einsum("asbt,at,bs->", cross, h, h))
+        variance += 2 * sum(_spread((h.T @ other)[None]) for other in apart[:g])
     return float(min(q * (q + 1) / variance, regression.df_cap))
 
 
