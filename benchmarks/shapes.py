@@ -41,6 +41,7 @@ SHAPES = {
 def calls(data, formula):
     return {
         "ours": lambda: smf.ols(formula, data, groups="conv", time="turn").fit().pvalues,
+        "our CR1": lambda: smf.ols(formula, data, groups="conv", time="turn").fit("CR1").pvalues,
         "statsmodels CR1": lambda: (
             plain.ols(formula, data).fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(data.conv)[0]}).pvalues
         ),
@@ -55,15 +56,15 @@ def shape_row(name):
     # R's CR2 forms a square matrix of each conversation, and is out of reach on the larger shapes.
     cr2_peers = ["estimatr CR2"] * (len(data) < 60_000) + ["clubSandwich CR2"] * (len(data) < 20_000)
     times |= r_seconds(data, f"metric ~ {terms}", "estimatr CR1", "sandwich CR1", *cr2_peers)
-    own = times.pop("ours")
+    own, own_cr1 = times.pop("ours"), times.pop("our CR1")
     fastest, cr2 = min(times, key=times.get), [time for peer, time in times.items() if "CR2" in peer]
     memory = [f"{peak_megabytes(python[each]):,.1f}" for each in ("ours", "statsmodels CR1")]
     return [
         name,
         duration(own),
         fastest,
-        f"{times[fastest] / own:.1f}×",
-        *(f"{times[peer] / own:.1f}×" for peer in list(python)[1:]),
+        *(f"{times[fastest] / each:.1f}×" for each in (own, own_cr1)),
+        *(f"{times[peer] / own:.1f}×" for peer in list(python)[2:]),
         f"{min(cr2) / own:.1f}×" if cr2 else "",
         " / ".join(memory),
     ]
@@ -103,7 +104,17 @@ def growth_row(name):
 
 
 if __name__ == "__main__":
-    headers = ["shape", "ours", "fastest peer", "ratio", "statsmodels", "pyfixest", "R's CR2", "MB, ours / statsmodels"]
+    headers = [
+        "shape",
+        "ours",
+        "fastest peer",
+        "ratio",
+        "with our CR1",
+        "statsmodels",
+        "pyfixest",
+        "R's CR2",
+        "MB, ours / statsmodels",
+    ]
     show("Shapes", headers, list(map(shape_row, SHAPES)))
     show("Ten times the input", ["work", "time", "growth", "MB", "growth"], list(map(growth_row, GROWTH)))
     print(machine("pyfixest"))
