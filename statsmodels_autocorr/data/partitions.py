@@ -53,8 +53,8 @@ def _key(request: Request) -> Any:
 class LazyShards(Shards):
     """Shards that are read and reduced on the workers for each pass. Only sums come back."""
 
-    def __init__(self, parts: list[Any], steps: tuple[Request, ...] = ()) -> None:
-        self.parts, self.steps = parts, steps
+    def __init__(self, parts: list[Any], steps: tuple[Request, ...] = (), unshuffled: list[Any] | None = None) -> None:
+        self.parts, self.steps, self.unshuffled = parts, steps, unshuffled or parts
         self.answers: dict[Any, Any] = {}
 
     def map(self, function: Callable[..., Any], *args: Any) -> "LazyShards":
@@ -124,7 +124,7 @@ def whole_conversations(frame: Any, groups: Any) -> LazyShards:
         seen, split = _tree([dask.delayed(_ids_seen)(part) for part in id_parts], _merge_seen)
         if len(split) * len(parts) > len(seen):
             shuffled = frame.map_partitions(_hashed, groups).shuffle("_conversation_hash", ignore_index=True)
-            return LazyShards(shuffled.to_delayed())
+            return LazyShards(shuffled.to_delayed(), unshuffled=parts)
     if not len(split):
         return LazyShards(parts)
     # So few are split, at the partitions' edges, that together they make one more partition.
@@ -224,10 +224,11 @@ def designs(frame: Any, text: str, roles: Roles, scope: Mapping[str, Any]) -> tu
     _check_row_wise(formula)
     shards, roles = open_frame(frame, roles, formula.columns)
     numeric = all(table.column(name, "The formula").dtype.kind in "biuf" for name in formula.columns)
-    found = None
+    # Only a transform over turns needs whole conversations to tell which rows are usable.
+    found, parts = None, shards.parts if formula.transforms else shards.unshuffled
     if numeric and not _factor_calls(formula):
-        found = LazyShards(shards.parts[:1]).sum(_witnesses, formula, roles)
-    if not (found := found or shards.sum(_witnesses, formula, roles)):
+        found = LazyShards(parts[:1]).sum(_witnesses, formula, roles)
+    if not (found := found or LazyShards(parts).sum(_witnesses, formula, roles)):
         raise ValueError("No row is complete: each lacks a column of the formula, groups, series or time.")
     coding = Coding(formula, {name: _joined([part[name] for part in found]) for name in found[0]})
     return shards.map(_design, roles, coding), coding
