@@ -175,6 +175,11 @@ def test_a_skewed_mean_is_widened_towards_its_tail(skewed):
     assert list(smf.ols("I(-y) ~ 1", data, groups="conv").fit().conf_int().iloc[0]) == approx([-high, -low])
 
 
+def test_a_prediction_of_exactly_zero_keeps_its_interval(skewed):
+    res = smf.ols("y ~ 0 + rare", skewed, groups="conv").fit()
+    assert list(res.get_prediction({"rare": [0, 1]}).conf_int()[0]) == [0, 0]
+
+
 def test_a_logit_is_widened_where_it_misfits(df):
     data = df.assign(rare=(np.random.default_rng(0).random(len(df)) < 0.08) * 1).eval("z = x * (1 + 3 * rare)")
     res = smf.logit("rare ~ z", data, groups="conv").fit()

@@ -71,9 +71,7 @@ class Table:
             spec = np.asarray(spec)[:, 0]
         if len(spec) != len(self) or getattr(spec, "ndim", 1) != 1:
             raise ValueError(f"{role} must have one value for each of the {len(self):,} rows, not {np.shape(spec)}.")
-        values = spec.to_flat_index() if isinstance(spec, pd.MultiIndex) else spec
-        values = pd.Series(values)
-        values.index = pd.RangeIndex(len(values))
+        values = pd.Series(spec.to_flat_index() if isinstance(spec, pd.MultiIndex) else spec).reset_index(drop=True)
         return values if values.name is not None else values.rename(role)
 
     def several(self, spec: Any, role: str) -> list[pd.Series]:

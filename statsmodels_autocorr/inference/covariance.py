@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, ratio
-from . import sandwich
+from . import degrees, sandwich
 from .bootstrap import DrawnEstimates, Draws
 from .estimates import Contrasts, Estimates, JointTest, Rival
 from .guard import Guard, misfit_rival
@@ -117,21 +117,19 @@ class CR2(Clustered):
         super().__init__(regression, "CR2")
 
     def past_limit(self, n_constraints: int) -> bool:
-        return n_constraints * len(self.matrix) > sandwich.MAX_JOINT_SIZE
+        return n_constraints * len(self.matrix) > degrees.MAX_JOINT_SIZE
 
     def estimates(self, contrasts: Contrasts) -> Estimates:
         se = self._se(contrasts.whitened)
         df = np.full(se.shape, np.nan)
         if (wanted := ~np.isnan(se).reshape(-1, se.shape[-1]).all(axis=0)).any():
-            df[..., wanted] = sandwich.satterthwaite(self.regression, contrasts.whitened[:, wanted])
+            df[..., wanted] = degrees.satterthwaite(self.regression, contrasts.whitened[:, wanted])
         return Estimates(contrasts.effect, se, np.where(np.isnan(se), np.nan, df))
 
     def _joint(self, contrasts: Contrasts, basis: Array, effect: Array) -> JointTest:
         q = len(effect)
         eta = (
-            sandwich.satterthwaite(self.regression, basis)[0]
-            if q == 1
-            else sandwich.hotelling_df(self.regression, basis)
+            degrees.satterthwaite(self.regression, basis)[0] if q == 1 else degrees.hotelling_df(self.regression, basis)
         )
         test = wald_test(self.matrix, basis, effect, eta - q + 1 if eta > q - 1 else np.nan)
         return test._replace(fvalue=test.fvalue * test.df_denom / eta)

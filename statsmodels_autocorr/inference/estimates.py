@@ -102,7 +102,8 @@ class Estimates:
         below = above = self.se * critical(alpha, self.df)
         for rival in self.rivals:
             width = rival.se * critical(alpha, rival.df)
-            below, above = np.maximum(below, width * rival.lower), np.maximum(above, width * rival.upper)
+            below = np.where(rival.lower, np.maximum(below, width), below)
+            above = np.where(rival.upper, np.maximum(above, width), above)
         return np.stack([self.effect - below, self.effect + above], axis=-1)
 
     def rescaled(self, effect: Array, se: Array) -> "Estimates":

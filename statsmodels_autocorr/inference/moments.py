@@ -105,10 +105,9 @@ class Block:
         """(I − A_g)^exponent A_g C."""
         return self._adjust(times(self.right, contrasts), exponent)
 
-    def adjusted_leverages(self) -> tuple[Array, Array, Array]:
-        """A_g, H_g = (I − A_g)^(−1/2) A_g, and H_g²."""
-        adjusted = self._adjust(self.right, -0.5)
-        return self.lift(self.right), adjusted, times(adjusted, adjusted)
+    def adjusted_leverages(self) -> Array:
+        """(I − A_g)^(−1/2) A_g."""
+        return self._adjust(self.right, -0.5)
 
     def lone_directions(self) -> tuple[tuple[Array, ...], Array]:
         """Unit vectors that one conversation alone informs, and the index of that conversation for each."""

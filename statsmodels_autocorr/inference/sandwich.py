@@ -1,28 +1,16 @@
-"""Cluster-robust sandwiches, and CR2's degrees of freedom, in the orthonormal basis.
+"""Cluster-robust sandwiches, in the orthonormal basis."""
 
-For a contrast c put h_g = (I − A_g)^(−1/2) A_g c. Under independent errors CR2's variance is a quadratic form whose
-G × G matrix has c′A_g c on its diagonal and −h_g·h_j off it. Every df here is a ratio of that matrix's moments,
-and none needs the matrix itself.
-"""
-
-from collections.abc import Iterator
 from operator import methodcaller
 
 import numpy as np
 
-from ..arrays import Array, ratio, spans
+from ..arrays import Array, ratio
 from ..shards import Request, total
-from .moments import Block
-from .regression import MAX_TENSOR_COLUMNS, Reducible, Regression, column, lone_projector, quadratic, quadratic_forms
+from . import degrees
+from .regression import Reducible, Regression, lone_projector
 
 # The power of (I − A_g) that each estimator applies to a conversation's scores.
 EXPONENTS = {"CR0": 0.0, "CR1": 0.0, "CR2": -0.5, "CR3": -1.0}
-# Constraints × columns. The HTZ test needs the square of this in memory.
-MAX_JOINT_SIZE = 10_000
-# Up to this many columns, the moments that serve every test cost about as much as the coefficients' own.
-NARROW = 12
-# An |h_g|² above this, from a leverage near 1, is kept out of the sums: its rounding there would swamp the rest.
-LARGE = 200
 
 
 def meat(shard: Reducible, way: int, exponent: float) -> Array:
@@ -41,133 +29,7 @@ def one_way(regression: Regression, kind: str, way: int = 0) -> Array:
     return regression.shards.sum(meat, way, EXPONENTS[kind]) * factor[..., None, None]
 
 
-def _runs(blocks: list[Block]) -> Iterator[list[Block]]:
-    """Neighbouring blocks, joined until they hold enough conversations for a matrix product to run at full speed."""
-    run: list[Block] = []
-    for block in blocks:
-        run.append(block)
-        if block is blocks[-1] or sum(len(each.members) for each in run) >= 512:
-            yield run
-            run = []
-
-
-def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array, list[Array]]:
-    """For each contrast: the squares on its G × G matrix's diagonal, Σ|h_g|⁴, Σh_g h_g′, and the h_g set apart."""
-
-    def summarise(blocks: list[Block]) -> tuple[Array, Array, Array, list[Array]]:
-        edges, own_squares = np.cumsum([0, *(len(block.members) for block in blocks)]), np.zeros(())
-        (p, k), batch = contrasts.shape, blocks[0].core.shape[:-3]
-        # Laid out so that both this array and its products are written and read by BLAS, with no copy between.
-        h = np.empty((*batch, k, p, edges[-1])) if batch else np.empty((k, edges[-1], p)).mT
-        for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
-            own = block.leverage(contrasts, h[..., start:stop].swapaxes(-3, -1))
-            own_squares = own_squares + np.einsum("...gk,...gk->...k", own, own)
-        lengths = np.einsum("...pg,...pg->...g", h, h)
-        large = np.flatnonzero(lengths.reshape(-1, edges[-1]).max(axis=0) > LARGE)
-        apart, h[..., large], lengths[..., large] = h[..., large], 0, 0
-        return own_squares, np.einsum("...g,...g->...", lengths, lengths), h @ h.mT, [apart]
-
-    return total(map(summarise, _runs(shard.blocks())))
-
-
-def _off_diagonal(self_products: Array, outer: Array, apart: list[Array]) -> Array:
-    """Σ(h_g·h_j)² over g ≠ j."""
-    h = np.concatenate(apart, axis=-1)
-    among = h.mT @ h * (1 - np.eye(h.shape[-1]))
-    squares = np.maximum(np.einsum("...ij,...ij->...", outer, outer) - self_products, 0)
-    return squares + 2 * (h * (outer @ h)).sum(axis=(-2, -1)) + (among**2).sum(axis=(-2, -1))
-
-
-def _spread(stack: Array) -> float:
-    """Σ(tr M² + (tr M)²)."""
-    return float(np.einsum("gij,gji->", stack, stack) + (np.einsum("gii->g", stack) ** 2).sum())
-
-
-def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array, list[Array]]:
-    def summarise(block: Block) -> tuple[float, Array, list[Array]]:
-        h = np.ascontiguousarray(block.responses(contrasts, -0.5))
-        large = np.einsum("gpq,gpq->g", h, h) > LARGE
-        apart, h[large] = list(h[large]), 0
-        own, flat = contrasts.T @ np.ascontiguousarray(block.responses(contrasts)), h.reshape(len(h), -1)
-        return _spread(own) - _spread(h.mT @ h), flat.T @ flat, apart
-
-    return total(map(summarise, shard.blocks()))
-
-
-def _quartic_moments(shard: Reducible) -> tuple[Array, Array]:
-    """Σ(A_g ⊗ A_g − H_g² ⊗ H_g²) and ΣH_g ⊗ H_g, where h_g = H_g c. They give the df of every test."""
-
-    def outer(stack: Array) -> Array:
-        flat = stack.reshape(len(stack), -1)
-        return flat.T @ flat
-
-    powers = (block.adjusted_leverages() for block in shard.blocks())
-    return total((outer(plain) - outer(squared), outer(adjusted)) for plain, adjusted, squared in powers)
-
-
-def _is_narrow(regression: Regression) -> bool:
-    return regression.effects.ndim == 1 and len(regression.effects) <= NARROW
-
-
-def _tensors(regression: Regression) -> tuple[Array, Array] | None:
-    """The quartic moments; None if one conversation's part may be too large for them."""
-    if "quartic" not in regression.kept:
-        regression.kept["quartic"] = regression.shards.sum(_quartic_moments)
-    return regression.kept["quartic"] if regression.kept["quartic"][1].trace() < LARGE else None
-
-
-def _unit(contrasts: Array) -> Array:
-    lengths = np.sqrt(np.einsum("pk,pk->k", contrasts, contrasts))
-    return np.divide(contrasts, lengths, out=np.zeros(contrasts.shape), where=lengths > 0)
-
-
-def satterthwaite(regression: Regression, contrasts: Array) -> Array:
-    """CR2's degrees of freedom for each contrast."""
-    (p, k), unit = contrasts.shape, _unit(contrasts)
-    if (_is_narrow(regression) or (k > p * p and p <= MAX_TENSOR_COLUMNS)) and (tensors := _tensors(regression)):
-        diagonal, cross = tensors[0], tensors[1].reshape(p, p, p, p).swapaxes(1, 2).reshape(p * p, -1)
-        if k > p * p:
-            form = diagonal + cross.T @ cross
-            squares = quadratic_forms(lambda z, _: quadratic(form, z), unit)
-        else:
-            squares = quadratic_forms(lambda z, _: quadratic(diagonal, z) + ((cross @ z) ** 2).sum(axis=0), unit)
-    else:
-        # Predictions from many dummies repeat themselves, and each distinct one costs a pass.
-        unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
-        parts = []
-        for span in spans(unit.shape[1], 2**21 // p**2):
-            own, *others = regression.shards.sum(_squares, unit[:, span])
-            parts.append(own + _off_diagonal(*others))
-        squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
-    return np.minimum(np.maximum(ratio(1, squares), 1), column(np.minimum(regression.df_cap, regression.n_groups)))
-
-
-def hotelling_df(regression: Regression, contrasts: Array) -> float:
-    """The Wishart df of the HTZ test (Pustejovsky and Tipton 2018), for orthonormal contrasts."""
-    p, q = contrasts.shape
-    if p * q > MAX_JOINT_SIZE:
-        raise ValueError(
-            f"A CR2 joint test of {q:,} constraints on {p:,} columns is past the limit of {MAX_JOINT_SIZE:,} for "
-            "their product. Use get_robustcov_results('CR3') for this test."
-        )
-    apart: list[Array] = []
-    if _is_narrow(regression) and (tensors := _tensors(regression)):
-        own, projector = tensors[0].reshape(p, p, p, p), contrasts @ contrasts.T
-        diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
-        cross = ((tensors[1].reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
-    else:
-        diagonal, cross, apart = regression.shards.sum(_joint_moments, contrasts)
-    cross = cross.reshape(p, q, p, q)
-    variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
-    for g, h in enumerate(apart):
-        variance += 2 * (np.einsum("asbt,as,bt->", cross, h, h) + np.einsum("asbt,at,bs->", cross, h, h))
-        variance += 2 * sum(_spread((h.T @ other)[None]) for other in apart[:g])
-    return float(min(q * (q + 1) / variance, regression.df_cap))
-
-
 def requests(regression: Regression, kind: str, contrasts: Array) -> list[Request]:
     """The passes over the shards that testing these contrasts will make."""
     always: list[Request] = [(meat, 0, EXPONENTS[kind]), (lone_projector, 0), (methodcaller("residual_powers"),)]
-    if kind != "CR2":
-        return always
-    return [*always, (_quartic_moments,) if _is_narrow(regression) else (_squares, _unit(contrasts))]
+    return [*always, degrees.request(regression, contrasts)] if kind == "CR2" else always

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..inference.bootstrap import MAX_UNITS
+from ..inference.degrees import MAX_JOINT_SIZE
 from ..inference.guard import RESIDUAL_SKEW, residual_skew
-from ..inference.sandwich import MAX_JOINT_SIZE
 from ..options import listing
 from .analysis import Analysis
 
