@@ -2,7 +2,7 @@
 
 python benchmarks/calibration.py [--runs 2000] [--data FOLDER] [SECTION ...]
 
-The placebo section needs the public dialogue sets that docs/calibration.md lists, as CSV files in FOLDER.
+The placebo and means sections need the public dialogue sets that docs/calibration.md lists, as CSV files in FOLDER.
 """
 
 import os
@@ -368,12 +368,36 @@ def placebos(pool, options):
     table("Placebo labels on real dialogues", names, pool.map(partial(placebo_cell, options), cells, 1))
 
 
+def mean_cell(options, cell):
+    """Whether the whole set's mean is rejected in samples of its conversations."""
+    name, outcome, count = cell
+    data = pd.read_csv(options.data / f"{name}.csv")[["conv", outcome]].dropna()
+    conversations = [each.to_numpy(float) - data[outcome].mean() for _, each in data.groupby("conv")[outcome]]
+
+    def trial(rng):
+        drawn = [conversations[g] for g in rng.integers(len(conversations), size=count)]
+        y, conv = np.concatenate(drawn), np.repeat(np.arange(count), list(map(len, drawn)))
+        if np.ptp(y):
+            res = sma.OLS(y, np.ones(len(y)), groups=conv).fit()
+            for kind in ("CR1", "CR2", "guarded"):
+                yield kind, res.get_robustcov_results(kind).pvalues.iloc[0] < 0.05
+
+    return rates(trial, options.runs, str(cell))
+
+
+def means(pool, options):
+    cells = [(name, outcome, count) for name in OUTCOMES for outcome in OUTCOMES[name] for count in (15, 60)]
+    names = [f"{name.removesuffix('_dialogue')} `{outcome}`, G={count}" for name, outcome, count in cells]
+    table("Means of real outcomes", names, pool.map(partial(mean_cell, options), cells, 1))
+
+
 SECTIONS = {
     "designs": designs,
     "further": partial(section, "False positives of further tests", further_trial, list(FURTHER)),
     "screen": partial(section, "The screen", screen_trial, list(SCREENS)),
     "permutation": partial(section, "Rejections by the permutation test", permutation_trial, list(PERMUTATIONS)),
     "placebo": placebos,
+    "means": means,
 }
 
 if __name__ == "__main__":
@@ -388,5 +412,5 @@ if __name__ == "__main__":
     )
     print(machine())
     with Pool() as pool:
-        for name in options.sections or [name for name in SECTIONS if name != "placebo" or options.data]:
+        for name in options.sections or [name for name in SECTIONS if options.data or name not in ("placebo", "means")]:
             SECTIONS[name](pool, options)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tabulate import SEPARATING_LINE, tabulate
 
 from ..options import check_count
 from .text import SMALL_TYPE, escape_html, escape_latex, escape_markdown, escape_spreadsheet, format_number, format_p
@@ -56,6 +55,9 @@ class Table:
         return list(map(escape, self.headings)), [list(map(escape, row)) for row in self.rows]
 
     def _tabulated(self, headings: list[str], rows: list[Any], style: str) -> str:
+        # Imported here because it takes longer to load than all of this package.
+        from tabulate import tabulate
+
         names = [{"l": "left", "c": "center", "r": "right"}[letter] for letter in self.alignment]
         return tabulate(rows, headings, style, disable_numparse=True, colalign=names if rows else None)
 
@@ -74,6 +76,8 @@ class Table:
 
     def as_text(self) -> str:
         """The table as plain text."""
+        from tabulate import SEPARATING_LINE
+
         headings, cells = self._cells(lambda text: " ".join(str(text).splitlines()))
         rows: list[Any] = [
             line for i, row in enumerate(cells) for line in [SEPARATING_LINE] * (i in self.rules) + [row]
