@@ -331,9 +331,13 @@ PLACEBOS = {
 }
 
 
+def read_outcome(options, name, outcome):
+    return pd.read_csv(options.data / f"{name}.csv")[["conv", outcome]].dropna()
+
+
 def placebo_cell(options, cell):
     name, outcome, placebo = cell
-    data = pd.read_csv(options.data / f"{name}.csv")[["conv", outcome]].dropna()
+    data = read_outcome(options, name, outcome)
     y, conv, (unit, share) = data[outcome].to_numpy(float), data.conv.to_numpy(), PLACEBOS[placebo]
     units = pd.factorize(conv)[0] if unit == "conv" else np.arange(len(y))
     count = share if share > 1 else max(round(share * (units.max() + 1)), 3)
@@ -371,7 +375,7 @@ def placebos(pool, options):
 def mean_cell(options, cell):
     """Whether the whole set's mean is rejected in samples of its conversations."""
     name, outcome, count = cell
-    data = pd.read_csv(options.data / f"{name}.csv")[["conv", outcome]].dropna()
+    data = read_outcome(options, name, outcome)
     conversations = [each.to_numpy(float) - data[outcome].mean() for _, each in data.groupby("conv")[outcome]]
 
     def trial(rng):

@@ -18,6 +18,12 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def copy_columns(source: Array, out: Array) -> None:
+    """``out[:] = source``, a cacheful of columns at a time, which is far faster if their layouts differ."""
+    for span in spans(source.shape[1], CACHE // len(source)):
+        out[:, span] = source[:, span]
+
+
 def ratio(numerator: Any, denominator: Any) -> Array:
     """Divide, with NaN or infinity and no warning where the denominator is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -32,12 +38,12 @@ def all_finite(values: Array) -> bool:
 
 def few_values(values: Array, limit: int) -> list[float]:
     """The distinct values, or more than ``limit`` of them, without sorting a long array."""
-    found = set(values[:256].tolist())
-    while len(found) <= limit:
-        values = values[np.logical_and.reduce([values != value for value in found])] if found else values
-        if not len(values):
-            break
+    found: set[float] = set()
+    while len(values):
         found.update(values[:256].tolist())
+        if len(found) > limit:
+            break
+        values = values[np.logical_and.reduce([values != value for value in found])]
     return list(found)[: limit + 1]
 
 

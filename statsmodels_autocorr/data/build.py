@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import CACHE, Array, all_finite, spans
+from ..arrays import Array, all_finite, copy_columns
 from .coding import Coding
 from .design import Design, Roles
 from .engines import check_size
@@ -177,8 +177,7 @@ def as_columns(values: Any, default_name: str) -> pd.DataFrame:
 def _fill(out: Array, frame: pd.DataFrame, rows: Array) -> None:
     if len(dtypes := set(frame.dtypes)) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
         matrix = frame.to_numpy() if rows.all() else frame.to_numpy()[rows]
-        for span in spans(len(matrix), CACHE // len(out)):
-            out[:, span] = matrix[span].T
+        copy_columns(matrix.T, out)
     else:
         for row, (_, column) in zip(out, frame.items(), strict=True):
             row[:] = numbers(cut(column, rows), "The column")

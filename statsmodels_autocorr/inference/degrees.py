@@ -104,9 +104,9 @@ def _is_narrow(regression: Regression) -> bool:
 
 
 def _tensors(regression: Regression) -> tuple[Array, Array, list[Array]]:
-    if "quartic" not in regression.kept:
-        regression.kept["quartic"] = regression.shards.sum(_quartic_moments)
-    return regression.kept["quartic"]
+    if regression.quartic_moments is None:
+        regression.quartic_moments = regression.shards.sum(_quartic_moments)
+    return regression.quartic_moments
 
 
 def _squares_from_tensors(regression: Regression, contrasts: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from statsmodels.genmod import families
 
-from ..arrays import CACHE, Array, spans
+from ..arrays import CACHE, Array, copy_columns, spans
 from .bootstrap import packed_index, solve
 
 MAX_ITERATIONS = 100
@@ -56,8 +56,7 @@ class Likelihood:
         self.family, self.response, self.weights, self.units = family, response, weights, units
         # Not vstack, which would keep a transposed design's layout and slow every pass.
         self.columns = np.empty((len(design) + 1, len(linear)))
-        for span in spans(len(linear), max(CACHE // len(design), 256)):
-            self.columns[:-1, span] = design[:, span]
+        copy_columns(design, self.columns[:-1])
         self.columns[-1] = linear
         self.canonical = is_logit(family) or is_log_poisson(family)
 

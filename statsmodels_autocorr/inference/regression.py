@@ -146,7 +146,7 @@ class Regression:
     df_cap: Any = np.inf  # finite for a binary likelihood
     rank: Any = None  # the columns that CR1 counts
     misfit: Any = None  # for a binary likelihood, Σe²qq′, which is near I if the model is right
-    kept: dict[str, Any] = field(default_factory=dict, init=False)  # sums that every test uses again
+    quartic_moments: Any = field(default=None, init=False)  # kept by the first test that needs them
 
     @cached_property
     def n_groups(self) -> Any:
