@@ -1,16 +1,18 @@
 """Data in pieces of whole conversations, and statistics that add up over the pieces.
 
-A frame in memory is one shard and a Dask frame is many. Code that only calls ``map`` and ``sum`` runs on both.
+A frame in memory is one shard and a Dask frame is many. Code that only calls ``map``, ``sum`` and ``defer`` runs on
+both.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
+from typing import Any, Generic, TypeVar
 
-from .exceptions import UnavailableError
+from .exceptions import REMOVED, UnavailableError
 
-Request = tuple[Any, ...]
-REMOVED = "This needs the rows, and remove_data() has removed them."
+Shard = TypeVar("Shard")
+Mapped = TypeVar("Mapped")
+Total = TypeVar("Total")
 
 
 def add(first: Any, second: Any) -> Any:
@@ -26,32 +28,51 @@ def total(summaries: Iterable[Any]) -> Any:
     return reduce(add, summaries, None)
 
 
-class Shards:
+class Deferred(Generic[Total]):
+    """A sum over shards that is worked out when it is first read, and then kept."""
+
+    def __init__(self, shards: "Shards[Any]", function: Callable[..., Total], *args: Any) -> None:
+        self.shards, self.function, self.args = shards, function, args
+
+    @cached_property
+    def value(self) -> Total:
+        return self.shards.sum(self.function, *self.args)
+
+
+class Shards(Generic[Shard]):
     """One shard, in memory."""
 
-    def __init__(self, shard: Any) -> None:
-        self.shard = shard
+    in_memory = True
 
-    def map(self, function: Callable[..., Any], *args: Any) -> "Shards":
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+
+    def map(self, function: Callable[..., Mapped], *args: Any) -> "Shards[Mapped]":
         """The shards that ``function(shard, *args)`` makes of these."""
-        return Shards(function(self.shard, *args))
+        return Shards(function(self._shard, *args))
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum(self, function: Callable[..., Total], *args: Any) -> Total:
         """``function(shard, *args)``, added over the shards."""
-        return function(self.shard, *args)
+        return function(self._shard, *args)
 
-    def expect(self, requests: Sequence[Request]) -> None:
-        """Announce calls of ``sum``, so that shards on disk can serve them all from one read."""
+    def defer(self, function: Callable[..., Total], *args: Any) -> Deferred[Total]:
+        """The same sum, for later. Shards on disk work it out during their next read, whatever that is for."""
+        return Deferred(self, function, *args)
 
-    def only(self, purpose: str = "This") -> Any:
+    def only(self, purpose: str = "This") -> Shard:
         """The single shard, for work that needs every row at once."""
-        return self.shard
+        return self._shard
 
 
-class RemovedShards(Shards):
+class RemovedShards(Shards[Any]):
     """What ``remove_data`` leaves."""
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+    in_memory = False
+
+    def __init__(self) -> None:
+        pass
+
+    def sum(self, function: Callable[..., Total], *args: Any) -> Total:
         raise UnavailableError(REMOVED)
 
     def only(self, purpose: str = "This") -> Any:

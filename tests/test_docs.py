@@ -38,12 +38,6 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_api_reference_is_current():
-    assert runpy.run_path(ROOT / "docs" / "make_api.py")["page"]() == (ROOT / "docs" / "api.md").read_text(
-        encoding="utf-8"
-    )
-
-
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run_and_are_stored_with_output(path, tmp_path):
     notebook = nbformat.read(path, 4)

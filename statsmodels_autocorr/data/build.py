@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, all_finite, copy_columns
-from .coding import Coding
 from .design import Design, Roles
-from .engines import check_size
-from .formula import MAX_TEXT_LEVELS, Formula
+from .formulas.coding import Coding
+from .formulas.engines import check_size
+from .formulas.formula import MAX_TEXT_LEVELS, Formula
 from .panel import Grouping, Keys
-from .table import Table, check_finite, cut, numbers, plain
+from .source import Source, check_finite, cut, numbers, plain
 
 EQUAL_GROUPS = "equal_groups"
 
@@ -31,7 +31,7 @@ def _covariate(values: pd.Series) -> Array:
 class Rows:
     """The rows in play while a design is built, and the columns other than the model's own."""
 
-    def __init__(self, table: Table, roles: Roles) -> None:
+    def __init__(self, table: Source, roles: Roles) -> None:
         self.table, self.roles = table, roles
         keys = Keys(table, roles.groups, roles.series, roles.time)
         self.equal_groups = isinstance(roles.weights, str) and roles.weights == EQUAL_GROUPS
@@ -119,7 +119,7 @@ class Rows:
         return ValueError(f"No row is complete: {worst!r} is missing in {gaps[worst]:,} of {self.n_chosen:,} rows.")
 
 
-def read_formula(table: Table, formula: Formula, roles: Roles) -> tuple[Rows, Array, dict[str, pd.Series]]:
+def read_formula(table: Source, formula: Formula, roles: Roles) -> tuple[Rows, Array, dict[str, pd.Series]]:
     """The rows in play, which of them are complete, and the formula's columns on all of them."""
     rows = Rows(table, roles)
     columns = formula.read(table, rows.placed, rows.panel)
@@ -127,7 +127,7 @@ def read_formula(table: Table, formula: Formula, roles: Roles) -> tuple[Rows, Ar
     return rows, keep & formula.complete(columns, len(keep)), columns
 
 
-def from_formula(table: Table, formula: Formula, roles: Roles, fixed: Coding | None = None) -> Design:
+def from_formula(table: Source, formula: Formula, roles: Roles, fixed: Coding | None = None) -> Design:
     """Build a design. With a ``fixed`` coding the table is one part of the data, and may have no usable row."""
     rows, keep, columns = read_formula(table, formula, roles)
     if fixed is None and not keep.any():
@@ -183,20 +183,20 @@ def _fill(out: Array, frame: pd.DataFrame, rows: Array) -> None:
             row[:] = numbers(cut(column, rows), "The column")
 
 
-def from_arrays(endog: Any, exog: Any, roles: Roles, table: Table | None = None) -> Design:
+def from_arrays(endog: Any, exog: Any, roles: Roles, table: Source | None = None) -> Design:
     """Build a design from arrays. Names in ``roles`` are looked up in ``table``, or else among the arrays' columns."""
     response, regressors = as_columns(endog, "y"), as_columns(exog, "x1")
     if len(response) != len(regressors):
         raise ValueError(f"endog has {len(response):,} rows and exog has {len(regressors):,}.")
     pandas = [isinstance(each, pd.Series | pd.DataFrame) for each in (endog, exog)]
     if all(pandas):
-        regressors = Table(response).align(regressors, "exog")
+        regressors = Source(response).align(regressors, "exog")
     regressors = regressors.set_axis(response.index) if pandas[0] else regressors
     names, responses = list(map(str, regressors.columns)), list(map(str, response.columns))
     if len(set(names)) < len(names):
         raise ValueError("exog has two columns of the same name. Rename or drop one.")
     check_size(len(names), len(regressors), "exog")
-    rows = Rows(Table(regressors, indexed=any(pandas)) if table is None else table, roles)
+    rows = Rows(Source(regressors, indexed=any(pandas)) if table is None else table, roles)
     values = np.empty((len(names) + len(responses), np.count_nonzero(rows.placed)))
     keep = rows.complete()
     _fill(values[: len(names)], regressors, rows.placed)

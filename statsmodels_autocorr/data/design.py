@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from .coding import Coding
+from .formulas.coding import Coding
 from .panel import Grouping, Panel
-from .table import Table, cut
+from .source import Source, cut
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Design:
     equal_groups: bool = False
     coding: Coding | None = None
     metric: Any = None  # the name of the variable whose autocorrelation counts, if the user chose one
-    source: Table | None = None
+    source: Source | None = None
     named: dict[str, str] = field(default_factory=dict)  # the columns behind offset and exposure
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,7 +56,7 @@ class Design:
     def lookup(self, spec: Any, role: str) -> pd.Series:
         """A further column on the rows used."""
         if self.source is None:
-            return Table(pd.DataFrame(index=self.index)).values(spec, role)
+            return Source(pd.DataFrame(index=self.index)).values(spec, role)
         return self.source.values(spec, role).iloc[self.extras.get("row", slice(None))]
 
     @property

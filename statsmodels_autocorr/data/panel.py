@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from ..arrays import Array, stable_order
-from .table import Table, cut, plain
+from .source import Source, cut, plain
 
 ORDERED_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 
@@ -275,7 +275,7 @@ class Panel:
 class Keys:
     """The columns behind ``groups``, ``series`` and ``time``."""
 
-    def __init__(self, table: Table, groups: Any, series: Any = None, time: Any = None) -> None:
+    def __init__(self, table: Source, groups: Any, series: Any = None, time: Any = None) -> None:
         self.groups = table.several(groups, "groups")
         self.series = table.several(series, "series")
         self.time = table.several(time, "time")

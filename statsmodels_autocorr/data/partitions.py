@@ -13,19 +13,21 @@ import pandas as pd
 
 from ..arrays import Array, spans
 from ..exceptions import OptionError, UnavailableError
-from ..shards import Request, Shards, total
+from ..shards import Deferred, Shards, total
 from . import transforms
 from .build import from_formula, read_formula
-from .coding import Coding
 from .design import Design, Roles
-from .engines import check_size
-from .formula import Formula, as_python, scan
+from .formulas.coding import Coding
+from .formulas.engines import check_size
+from .formulas.formula import Formula, as_python, scan
 from .panel import factorize, hash_ids
-from .table import Table, cut
+from .source import Source, cut
 
 # Calls whose value in a row depends on that row alone, beside numpy's ufuncs.
 ROW_WISE = {"C", "I", "Treatment", "Sum", "Diff", "Helmert", "Poly", "np.where", "np.clip", "np.round", "abs"}
 FAN_IN = 8
+
+Request = tuple[Any, ...]  # a function of a shard, and its further arguments
 
 
 def _evaluate(frame: pd.DataFrame, program: bytes) -> tuple[Any, ...] | None:
@@ -53,18 +55,27 @@ def _key(request: Request) -> Any:
 class LazyShards(Shards):
     """Shards that are read and reduced on the workers for each pass. Only sums come back."""
 
+    in_memory = False
+
     def __init__(self, parts: list[Any], steps: tuple[Request, ...] = (), unshuffled: list[Any] | None = None) -> None:
         self.parts, self.steps, self.unshuffled = parts, steps, unshuffled or parts
         self.answers: dict[Any, Any] = {}
+        self.deferred: list[Request] = []
 
     def map(self, function: Callable[..., Any], *args: Any) -> "LazyShards":
         return LazyShards(self.parts, (*self.steps, (function, *args)))
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        self.expect([(function, *args)])
-        return self.answers[_key((function, *args))]
+        if (key := _key((function, *args))) not in self.answers:
+            self._read([*self.deferred, (function, *args)])
+            self.deferred = []
+        return self.answers[key]
 
-    def expect(self, requests: Sequence[Request]) -> None:
+    def defer(self, function: Callable[..., Any], *args: Any) -> Deferred[Any]:
+        self.deferred.append((function, *args))
+        return super().defer(function, *args)
+
+    def _read(self, requests: Sequence[Request]) -> None:
         import dask
 
         if not (new := {key: request for request in requests if (key := _key(request)) not in self.answers}):
@@ -133,10 +144,10 @@ def whole_conversations(frame: Any, groups: Any) -> LazyShards:
     return LazyShards([*whole, dask.delayed(pd.concat)(list(edges))])
 
 
-def header(frame: Any) -> Table:
+def header(frame: Any) -> Source:
     """The names and types of a Dask frame, without reading it."""
     index = pd.Index([], name=frame.index.name if frame.index.name not in frame.columns else None)
-    return Table(pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in frame.dtypes.items()}, index=index))
+    return Source(pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in frame.dtypes.items()}, index=index))
 
 
 def open_frame(frame: Any, roles: Roles, columns: Iterable[Any]) -> tuple[LazyShards, Roles]:
@@ -198,7 +209,7 @@ def _coded_expression(call: str) -> str:
 
 def _witnesses(frame: pd.DataFrame, formula: Formula, roles: Roles) -> list[pd.DataFrame]:
     """A few usable rows, among which every factor takes each of its levels."""
-    _, keep, columns = read_formula(Table(frame), formula, roles)
+    _, keep, columns = read_formula(Source(frame), formula, roles)
     if not keep.any():
         return []
     columns = {name: cut(values, keep) for name, values in columns.items()}
@@ -214,7 +225,7 @@ def _witnesses(frame: pd.DataFrame, formula: Formula, roles: Roles) -> list[pd.D
 
 
 def _design(frame: pd.DataFrame, roles: Roles, coding: Coding) -> Design:
-    return from_formula(Table(frame), coding.formula, roles, coding)
+    return from_formula(Source(frame), coding.formula, roles, coding)
 
 
 def designs(frame: Any, text: str, roles: Roles, scope: Mapping[str, Any]) -> tuple[Shards, Coding]:

@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..exceptions import OptionError
 from ..options import check_count, check_flag
 from .panel import Keys, Panel
-from .table import Table, cut, numbers
+from .source import Source, cut, numbers
 
 # Each transform takes the values, series after series, and each one's turn in its series, counted from 0.
 
@@ -96,7 +96,7 @@ def for_formula(panel: Panel) -> dict[str, Callable[..., pd.Series]]:
 
 
 def _on_frame(name: str, data: Any, columns: Any, groups: Any, time: Any, series: Any, **options: Any) -> Any:
-    table = Table(data)
+    table = Source(data)
     keys = Keys(table, groups, series, time)
     placed = keys.present()
     panel = keys.panel(placed)

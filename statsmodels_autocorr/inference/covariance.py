@@ -114,6 +114,7 @@ class CR2(Clustered):
     """Bell and McCaffrey's estimator, with Satterthwaite df and the HTZ joint test."""
 
     def __init__(self, regression: Regression) -> None:
+        self.degrees = degrees.DegreesOfFreedom(regression)
         super().__init__(regression, "CR2")
 
     def past_limit(self, n_constraints: int) -> bool:
@@ -123,14 +124,12 @@ class CR2(Clustered):
         se = self._se(contrasts.whitened)
         df = np.full(se.shape, np.nan)
         if (wanted := ~np.isnan(se).reshape(-1, se.shape[-1]).all(axis=0)).any():
-            df[..., wanted] = degrees.satterthwaite(self.regression, contrasts.whitened[:, wanted])
+            df[..., wanted] = self.degrees.satterthwaite(contrasts.whitened[:, wanted])
         return Estimates(contrasts.effect, se, np.where(np.isnan(se), np.nan, df))
 
     def _joint(self, contrasts: Contrasts, basis: Array, effect: Array) -> JointTest:
         q = len(effect)
-        eta = (
-            degrees.satterthwaite(self.regression, basis)[0] if q == 1 else degrees.hotelling_df(self.regression, basis)
-        )
+        eta = self.degrees.satterthwaite(basis)[0] if q == 1 else self.degrees.hotelling(basis)
         test = wald_test(self.matrix, basis, effect, eta - q + 1 if eta > q - 1 else np.nan)
         return test._replace(fvalue=test.fvalue * test.df_denom / eta)
 

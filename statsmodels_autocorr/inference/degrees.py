@@ -6,13 +6,14 @@ and none needs the matrix itself.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, ratio, spans
-from ..shards import Request, total
-from .moments import Block, times
+from ..shards import Deferred, total
+from .moments import Block, stacked_product
 from .regression import MAX_TENSOR_COLUMNS, Reducible, Regression, column, quadratic, quadratic_forms
 
 # Constraints × columns. The HTZ test needs the square of this in memory.
@@ -94,23 +95,13 @@ def _quartic_moments(shard: Reducible) -> tuple[Array, Array, list[Array]]:
     def summarise(block: Block) -> tuple[Array, Array, list[Array]]:
         adjusted = block.adjusted_leverages()
         apart = _set_apart(adjusted)
-        return _outer(block.lift(block.right)) - _outer(times(adjusted, adjusted)), _outer(adjusted), apart
+        return _outer(block.lift(block.right)) - _outer(stacked_product(adjusted, adjusted)), _outer(adjusted), apart
 
     return total(map(summarise, shard.blocks()))
 
 
-def _is_narrow(regression: Regression) -> bool:
-    return regression.effects.ndim == 1 and len(regression.effects) <= NARROW
-
-
-def _tensors(regression: Regression) -> tuple[Array, Array, list[Array]]:
-    if regression.quartic_moments is None:
-        regression.quartic_moments = regression.shards.sum(_quartic_moments)
-    return regression.quartic_moments
-
-
-def _squares_from_tensors(regression: Regression, contrasts: Array) -> Array:
-    (p, k), (diagonal, outer, apart) = contrasts.shape, _tensors(regression)
+def _squares_from_tensors(tensors: tuple[Array, Array, list[Array]], contrasts: Array) -> Array:
+    (p, k), (diagonal, outer, apart) = contrasts.shape, tensors
     cross = outer.reshape(p, p, p, p).swapaxes(1, 2).reshape(p * p, -1)
     if k > p * p and not apart:
         form = diagonal + cross.T @ cross
@@ -129,45 +120,51 @@ def _unit(contrasts: Array) -> Array:
     return np.divide(contrasts, lengths, out=np.zeros(contrasts.shape), where=lengths > 0)
 
 
-def satterthwaite(regression: Regression, contrasts: Array) -> Array:
-    """CR2's degrees of freedom for each contrast."""
-    (p, k), unit = contrasts.shape, _unit(contrasts)
-    if _is_narrow(regression) or (k > p * p and p <= MAX_TENSOR_COLUMNS):
-        squares = _squares_from_tensors(regression, unit)
-    else:
-        # Predictions from many dummies repeat themselves, and each distinct one costs a pass.
-        unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
-        parts = []
-        for span in spans(unit.shape[1], 2**21 // p**2):
-            own, *others = regression.shards.sum(_squares, unit[:, span])
-            parts.append(own + _off_diagonal(*others))
-        squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
-    return np.minimum(np.maximum(ratio(1, squares), 1), column(np.minimum(regression.df_cap, regression.n_groups)))
+class DegreesOfFreedom:
+    """CR2's degrees of freedom for one regression."""
 
-
-def hotelling_df(regression: Regression, contrasts: Array) -> float:
-    """The Wishart df of the HTZ test (Pustejovsky and Tipton 2018), for orthonormal contrasts."""
-    p, q = contrasts.shape
-    if p * q > MAX_JOINT_SIZE:
-        raise ValueError(
-            f"A CR2 joint test of {q:,} constraints on {p:,} columns is past the limit of {MAX_JOINT_SIZE:,} for "
-            "their product. Use get_robustcov_results('CR3') for this test."
+    def __init__(self, regression: Regression) -> None:
+        self.regression = regression
+        self.narrow = regression.effects.ndim == 1 and len(regression.effects) <= NARROW
+        self.tensors = (regression.shards.defer if self.narrow else partial(Deferred, regression.shards))(
+            _quartic_moments
         )
-    if _is_narrow(regression):
-        own, outer, apart = _tensors(regression)
-        own, projector, apart = own.reshape(p, p, p, p), contrasts @ contrasts.T, [h @ contrasts for h in apart]
-        diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
-        cross = ((outer.reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
-    else:
-        diagonal, cross, apart = regression.shards.sum(_joint_moments, contrasts)
-    cross = cross.reshape(p, q, p, q)
-    variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
-    for g, h in enumerate(apart):
-        variance += 2 * (np.einsum("asbt,as,bt->", cross, h, h) + np.einsum("asbt,at,bs->", cross, h, h))
-        variance += 2 * sum(_spread((h.T @ other)[None]) for other in apart[:g])
-    return float(min(q * (q + 1) / variance, regression.df_cap))
 
+    def satterthwaite(self, contrasts: Array) -> Array:
+        """CR2's degrees of freedom for each contrast."""
+        (p, k), unit = contrasts.shape, _unit(contrasts)
+        if self.narrow or (k > p * p and p <= MAX_TENSOR_COLUMNS):
+            squares = _squares_from_tensors(self.tensors.value, unit)
+        else:
+            # Predictions from many dummies repeat themselves, and each distinct one costs a pass.
+            unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
+            parts = []
+            for span in spans(unit.shape[1], 2**21 // p**2):
+                own, self_products, outer, apart = self.regression.shards.sum(_squares, unit[:, span])
+                parts.append(own + _off_diagonal(self_products, outer, apart))
+            squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
+        return np.minimum(
+            np.maximum(ratio(1, squares), 1), column(np.minimum(self.regression.df_cap, self.regression.n_groups))
+        )
 
-def request(regression: Regression, contrasts: Array) -> Request:
-    """The pass over the shards that ``satterthwaite`` will make."""
-    return (_quartic_moments,) if _is_narrow(regression) else (_squares, _unit(contrasts))
+    def hotelling(self, contrasts: Array) -> float:
+        """The Wishart df of the HTZ test (Pustejovsky and Tipton 2018), for orthonormal contrasts."""
+        p, q = contrasts.shape
+        if p * q > MAX_JOINT_SIZE:
+            raise ValueError(
+                f"A CR2 joint test of {q:,} constraints on {p:,} columns is past the limit of {MAX_JOINT_SIZE:,} for "
+                "their product. Use get_robustcov_results('CR3') for this test."
+            )
+        if self.narrow:
+            own, outer, apart = self.tensors.value
+            own, projector, apart = own.reshape(p, p, p, p), contrasts @ contrasts.T, [h @ contrasts for h in apart]
+            diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
+            cross = ((outer.reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
+        else:
+            diagonal, cross, apart = self.regression.shards.sum(_joint_moments, contrasts)
+        cross = cross.reshape(p, q, p, q)
+        variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
+        for g, h in enumerate(apart):
+            variance += 2 * (np.einsum("asbt,as,bt->", cross, h, h) + np.einsum("asbt,at,bs->", cross, h, h))
+            variance += 2 * sum(_spread((h.T @ other)[None]) for other in apart[:g])
+        return float(min(q * (q + 1) / variance, self.regression.df_cap))

@@ -21,7 +21,7 @@ SERIES_LIMIT = 0.15
 TINY = 3
 
 
-def times(left: Array, right: Array, out: Array | None = None) -> Array:
+def stacked_product(left: Array, right: Array, out: Array | None = None) -> Array:
     """Stacked matrix products, in the way that suits the memory layout."""
     if left.strides[-3] == left.itemsize:
         return np.einsum("...ij,...jk->...ik", left, right, order="K", out=out)
@@ -58,9 +58,9 @@ class Block:
 
     def leverage(self, contrasts: Array, adjusted: Array | None = None) -> Array:
         """c′A_g c for each column c. From the same product, CR2's ``responses`` are written to ``adjusted``."""
-        inner = times(self.right, contrasts)
+        inner = stacked_product(self.right, contrasts)
         if adjusted is not None:
-            self.lift(times(self._power(-0.5), inner), adjusted)
+            self.lift(stacked_product(self._power(-0.5), inner), adjusted)
         return self._leverage(contrasts, inner)
 
     @cached_property
@@ -87,7 +87,7 @@ class Block:
             spare = np.empty_like(result)
             for coefficient in coefficients[-2:0:-1]:
                 _diagonal(result)[...] += coefficient
-                result, spare = times(self.core, result, spare), result
+                result, spare = stacked_product(self.core, result, spare), result
             _diagonal(result)[...] += 1
             room = np.where(1 - values > LONE, 1 - values, np.inf)
             result[heavy] = (vectors * room[:, None] ** exponent) @ vectors.mT
@@ -95,7 +95,7 @@ class Block:
         return self._powers[exponent]
 
     def _adjust(self, inner: Array, exponent: float) -> Array:
-        return self.lift(times(self._power(exponent), inner) if exponent else inner)
+        return self.lift(stacked_product(self._power(exponent), inner) if exponent else inner)
 
     def scores(self, exponent: float = 0) -> Array:
         """(I − A_g)^exponent s_g."""
@@ -103,7 +103,7 @@ class Block:
 
     def responses(self, contrasts: Array, exponent: float = 0) -> Array:
         """(I − A_g)^exponent A_g C."""
-        return self._adjust(times(self.right, contrasts), exponent)
+        return self._adjust(stacked_product(self.right, contrasts), exponent)
 
     def adjusted_leverages(self) -> Array:
         """(I − A_g)^(−1/2) A_g."""
@@ -145,14 +145,14 @@ class RowBlock(Block):
         self.members = members
         rows = conversations_innermost(rows) if rows.shape[-2] <= TINY else rows
         self.right, self.residual = rows[..., :-1].copy(order="K"), rows[..., -1:].copy(order="K")
-        self.core = times(self.right, self.right.mT)
+        self.core = stacked_product(self.right, self.right.mT)
 
     def lift(self, inner: Array, out: Array | None = None) -> Array:
-        return times(self.right.mT, inner, out)
+        return stacked_product(self.right.mT, inner, out)
 
     def products(self) -> Array:
         rows = np.concatenate([self.right, self.residual], axis=-1)
-        return times(rows.mT, rows)
+        return stacked_product(rows.mT, rows)
 
     def _leverage(self, contrasts: Array, inner: Array) -> Array:
         return np.einsum("...rk,...rk->...k", inner, inner)

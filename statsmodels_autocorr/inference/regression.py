@@ -1,7 +1,7 @@
 """A whitened regression: all that any model hands to the estimators."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from operator import methodcaller
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import CACHE, Array, spans
 from ..data.panel import Grouping, Panel
-from ..exceptions import UnavailableError
-from ..shards import REMOVED, Shards, total
+from ..exceptions import REMOVED, UnavailableError
+from ..shards import Shards, total
 from .moments import Block, reduce_rows
 
 # A contrast rests on one conversation when more than this share of it lies in lone directions.
@@ -146,7 +146,10 @@ class Regression:
     df_cap: Any = np.inf  # finite for a binary likelihood
     rank: Any = None  # the columns that CR1 counts
     misfit: Any = None  # for a binary likelihood, Σe²qq′, which is near I if the model is right
-    quartic_moments: Any = field(default=None, init=False)  # kept by the first test that needs them
+
+    def __post_init__(self) -> None:
+        self._residual_powers = self.shards.defer(methodcaller("residual_powers"))
+        self._lone_projectors = [self.shards.defer(lone_projector, way) for way in self.ways]
 
     @cached_property
     def n_groups(self) -> Any:
@@ -162,11 +165,11 @@ class Regression:
 
     @cached_property
     def residual_powers(self) -> Array:
-        return self.shards.sum(methodcaller("residual_powers"))
+        return self._residual_powers.value
 
     @cached_property
     def lone_projector(self) -> Array:
-        return total(self.shards.sum(lone_projector, way) for way in self.ways)
+        return total(each.value for each in self._lone_projectors)
 
     def lone(self, contrasts: Array) -> Array:
         """Whether each contrast has no estimate once some one conversation is removed."""

@@ -1,13 +1,10 @@
 """Cluster-robust sandwiches, in the orthonormal basis."""
 
-from operator import methodcaller
-
 import numpy as np
 
 from ..arrays import Array, ratio
-from ..shards import Request, total
-from . import degrees
-from .regression import Reducible, Regression, lone_projector
+from ..shards import total
+from .regression import Reducible, Regression
 
 # The power of (I − A_g) that each estimator applies to a conversation's scores.
 EXPONENTS = {"CR0": 0.0, "CR1": 0.0, "CR2": -0.5, "CR3": -1.0}
@@ -27,9 +24,3 @@ def one_way(regression: Regression, kind: str, way: int = 0) -> Array:
     """The covariance of the whitened coefficients."""
     factor = small_sample_factor(regression, kind, regression.n_clusters(way))
     return regression.shards.sum(meat, way, EXPONENTS[kind]) * factor[..., None, None]
-
-
-def requests(regression: Regression, kind: str, contrasts: Array) -> list[Request]:
-    """The passes over the shards that testing these contrasts will make."""
-    always: list[Request] = [(meat, 0, EXPONENTS[kind]), (lone_projector, 0), (methodcaller("residual_powers"),)]
-    return [*always, degrees.request(regression, contrasts)] if kind == "CR2" else always

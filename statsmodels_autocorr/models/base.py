@@ -10,20 +10,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from ..compat import ModelData
 from ..data import partitions
 from ..data.build import from_arrays, from_formula
 from ..data.design import Design, Roles
-from ..data.formula import Formula
-from ..data.table import Table, is_dask
+from ..data.formulas.formula import Formula
+from ..data.source import Source, is_dask
+from ..estimation.least_squares import Fit
 from ..exceptions import OptionError, depth_of_caller
 from ..inference.bootstrap import Resampling
 from ..options import as_seed, check_choice, check_count, check_known, check_memory
+from ..results.analysis import Analysis
+from ..results.base import refused
+from ..results.dependence import NEFF_RULES, Dependence
 from ..shards import Shards
-from .analysis import Analysis
-from .dependence import NEFF_RULES, Dependence
-from .fit import Fit
-from .labels import ModelData
-from .results import refused
 
 COMMON_OPTIONS = ("groups", "time", "series", "metric", "subset", "missing")
 ROLES = {field.name for field in fields(Roles)}
@@ -69,7 +69,7 @@ class ClusteredModel:
             model._metric = roles.metric
             model._estimate(*partitions.designs(data, formula, roles, caller_scope(eval_env)), None, **own)
         else:
-            table = Table(data)
+            table = Source(data)
             model._start(
                 from_formula(table, Formula(formula, table, caller_scope(eval_env)), roles),
                 options.get("missing"),

@@ -13,15 +13,15 @@ from ..data import partitions
 from ..data.build import as_columns
 from ..data.design import Design, Roles
 from ..data.panel import Grouping
+from ..estimation.least_squares import least_squares
 from ..exceptions import OptionError, UnavailableError
 from ..inference import correlation
 from ..options import check_choice, check_flag, listing
 from ..report.summary import basic_summary
+from ..results.analysis import Analysis, CorrelationAnalysis
+from ..results.base import ClusteredResults, wrapped_by
 from ..shards import Shards
-from .analysis import Analysis, CorrelationAnalysis
 from .base import ClusteredModel
-from .fit import least_squares
-from .results import ClusteredResults, wrapped_by
 
 
 @wrapped_by(LikelihoodResultsWrapper)
@@ -123,7 +123,7 @@ class Correlation(ClusteredModel, Model):
             raise OptionError("within=True needs one column in groups. For two, use ols with absorb=.")
         name = self._term(coding) if coding else design.names[0]
         designs = designs.map(as_regression, name, self.method, within)
-        fit = least_squares(designs, coding, design and designs.shard, slice(-1, None))
+        fit = least_squares(designs, coding, design and designs.only(), slice(-1, None))
         if name in fit.aliased:
             raise ValueError(
                 f"{name!r} is constant{' within conversations' * within}, or explained by covar, so it has no "

@@ -9,14 +9,14 @@ from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families, generalized_linear_model
 
 from ..data.design import Design, Roles
+from ..estimation.least_squares import Fit, check_columns, least_squares
+from ..estimation.likelihood import check_response, maximum_likelihood
+from ..estimation.newton import MAX_ITERATIONS
 from ..exceptions import OptionError, UnavailableError
-from ..inference.newton import MAX_ITERATIONS
 from ..options import check_count, suggestion
+from ..results.generalized import GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
 from .base import ClusteredModel
-from .fit import Fit, check_columns, least_squares
-from .generalized_results import GLMResults, LogitResults, ProbitResults
-from .likelihood import check_response, maximum_likelihood
 
 FAMILIES = {
     "gaussian": families.Gaussian,

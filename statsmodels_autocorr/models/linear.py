@@ -6,11 +6,11 @@ import numpy as np
 from statsmodels.regression import linear_model
 
 from ..data.design import Design
+from ..estimation.least_squares import check_columns, least_squares
 from ..exceptions import AutocorrWarning, OptionError, warn
+from ..results.linear import LinearResults
 from ..shards import Shards
 from .base import ClusteredModel
-from .fit import check_columns, least_squares
-from .linear_results import LinearResults
 
 
 def _without_intercept(design: Design) -> Design:

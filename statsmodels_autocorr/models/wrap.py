@@ -13,11 +13,11 @@ from statsmodels.regression import linear_model
 
 from ..arrays import Array
 from ..data.build import from_arrays
-from ..data.coding import Coding
 from ..data.design import Roles
-from ..data.engines import FormulaicEngine, PatsyEngine
-from ..data.formula import Formula
-from ..data.table import Table
+from ..data.formulas.coding import Coding
+from ..data.formulas.engines import FormulaicEngine, PatsyEngine
+from ..data.formulas.formula import Formula
+from ..data.source import Source
 from ..exceptions import OptionError
 from .base import caller_scope
 from .generalized import GLM, Logit, Probit
@@ -90,7 +90,7 @@ def wrap(
         pd.DataFrame({key: on_all_rows(values) for key, values in endog.items()}, index=frame.index, copy=False),
         pd.DataFrame(on_all_rows(theirs.exog), index=frame.index, columns=theirs.exog_names, copy=False),
         roles,
-        Table(frame, indexed=hasattr(theirs.data.orig_endog, "index") or data is not None),
+        Source(frame, indexed=hasattr(theirs.data.orig_endog, "index") or data is not None),
     )
     model = kind.__new__(kind)
     if isinstance(getattr(theirs, "formula", None), str):
@@ -156,7 +156,7 @@ def _with_gaps(labels: pd.Index | None, places: Array, n_dropped: int) -> pd.Ind
 
 def _coding(model: Any, scope: Mapping[str, Any]) -> Coding:
     """The model's own coding, so that predictions are made as the user's model makes them."""
-    table, spec = Table(model.data.frame), model.data.model_spec
+    table, spec = Source(model.data.frame), model.data.model_spec
     formula = Formula(model.formula, table, scope, as_written=True)
     is_patsy = isinstance(spec, patsy.DesignInfo)
     coding = Coding(

@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..data.build import Rows
 from ..data.design import Roles
 from ..data.panel import Panel
-from ..data.table import Table, cut, numbers, too_large
+from ..data.source import Source, cut, numbers, too_large
 from ..exceptions import OptionError
 
 
@@ -28,7 +28,7 @@ def as_names(spec: Any, role: str) -> list[Hashable]:
 class Columns:
     """The usable rows of a table. Values are read when they are asked for, so that memory follows the batch."""
 
-    table: Table
+    table: Source
     rows: Array | None  # each usable row's place in the table; None if that is all of them, in order
     panel: Panel
     covar: Array | None
@@ -36,7 +36,7 @@ class Columns:
 
     @classmethod
     def of(cls, data: Any, roles: Roles) -> "Columns":
-        table = Table(data)
+        table = Source(data)
         rows = Rows(table, roles)
         if len(rows.panel.ways) > 1:
             raise OptionError("The protocol takes one column in groups. For two-way clustering, use smf.corr.")

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.panel import Grouping
-from ..data.table import Table as Source
-from ..data.table import cut
+from ..data.source import Source, cut
 from ..options import check_count, check_share
 from ..report.table import Exportable, Table, Text, frame_table
 from ..report.text import paragraph

@@ -15,10 +15,10 @@ from scipy import stats
 
 from ..arrays import CACHE, Array, few_values, ratio, spans
 from ..data.panel import Grouping, Panel
-from ..data.table import cut
+from ..data.source import cut
+from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
 from ..inference import response
 from ..inference.autocorrelation import lag_one_sums
-from ..inference.basis import ALIAS_TOLERANCE, Basis, Pooled
 from ..inference.guard import COARSE_VALUES
 from ..inference.moments import Block, ProductBlock
 from ..inference.regression import Reducible, Regression

@@ -14,8 +14,8 @@ from ..arrays import Array, spans
 from ..data import partitions
 from ..data.design import Roles
 from ..data.panel import hash_ids
-from ..data.table import is_dask
-from ..inference import correlation, sandwich
+from ..data.source import is_dask
+from ..inference import correlation
 from ..inference.autocorrelation import mean_lag_one
 from ..inference.bootstrap import Resampling
 from ..inference.chelton import chelton_df, effective_n
@@ -167,7 +167,6 @@ def _is_names(spec: Any) -> bool:
 def _slope_tests(regression: Regression) -> tuple[Contrasts, Covariance, Estimates]:
     p = regression.effects.shape[-1]
     slope = Contrasts(regression.effects[:, -1:], np.eye(p)[:, -1:])
-    regression.shards.expect(sandwich.requests(regression, "CR2", slope.whitened))
     naive = Covariance(regression, regression.scale[:, None, None] * np.eye(p), regression.df_resid)
     return slope, naive, Guarded(regression).estimates(slope)
 

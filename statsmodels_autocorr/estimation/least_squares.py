@@ -10,13 +10,13 @@ from ..arrays import Array
 from ..data.design import Design
 from ..exceptions import AliasedTermWarning, warn
 from ..inference import response
-from ..inference.basis import Basis
 from ..inference.guard import COARSE_VALUES
-from ..inference.newton import Likelihood
 from ..inference.regression import Regression, WhitenedRows
 from ..options import listing
 from ..shards import Shards
-from .survey import Sample, autocorrelations, survey
+from .basis import Basis
+from .newton import Likelihood
+from .sample import Sample, autocorrelations, survey
 
 # How many turns back, and over how many rows, a regressor is compared with the response.
 LAGS_CHECKED, ROWS_CHECKED = 4, 5_000
@@ -142,8 +142,8 @@ class Fit:
 def least_squares(designs: Shards, coding: Any, design: Design | None, reported: slice = slice(None)) -> Fit:
     """Fit the shards. ``design`` is the one shard, if the rows are in memory."""
     within = designs if design is None else Shards(design.within())
-    designs.expect([(survey,), (autocorrelations,)])
-    sample = Sample(*(designs.sum(survey) if design is None else survey(design, within.shard)))
+    designs.defer(autocorrelations)
+    sample = Sample(*(designs.sum(survey) if design is None else survey(design, within.only())))
     _check_sample(sample, design)
     basis = Basis(sample.pooled)
     kept = designs.map(_select, basis.kept)
@@ -161,7 +161,7 @@ def least_squares(designs: Shards, coding: Any, design: Design | None, reported:
         len(sample.response_values) <= COARSE_VALUES,
         rank=len(basis.kept) + (sample.n_absorbed > 0),
     )
-    fit = Fit(design and kept.shard, kept if design else designs, sample, basis, basis, regression, coding, reported)
+    fit = Fit(design and kept.only(), kept if design else designs, sample, basis, basis, regression, coding, reported)
     fit.absorbed_name = design and design.absorb and design.absorb.ids.name
     if df_resid < 1:
         raise ValueError(f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms.")

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import statsmodels.formula
 
-from ..arrays import Array
+from ...arrays import Array
+from ..source import Source, cut, plain
 from .engines import ENGINES, Columns, DesignError, Factor, check_size
 from .formula import Formula, scan
-from .table import Table, cut, plain
 
 
 class Coding:
@@ -79,7 +79,7 @@ class Coding:
                 row[:] = response
         return values, [self.formula.restore(name) for name in responses]
 
-    def for_new_data(self, table: Table) -> Array:
+    def for_new_data(self, table: Source) -> Array:
         """Design rows for a prediction; NaN where a value is missing."""
         if lagged := [self.formula.transforms[u.name] for u in self.formula.uses if self._is_lagged_regressor(u)]:
             raise ValueError(

@@ -9,8 +9,8 @@ import pandas as pd
 import patsy
 from statsmodels.formula import handle_formula_data
 
-from ..arrays import Array
-from ..options import check_memory, listing
+from ...arrays import Array
+from ...options import check_memory, listing
 from .formula import Formula
 
 MAX_COLUMNS = 2_000

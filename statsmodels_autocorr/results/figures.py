@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..estimation.sample import metric_series
 from ..inference.autocorrelation import by_lag
 from ..options import check_count, check_share
 from ..report import plots
 from .analysis import Analysis
-from .survey import metric_series
 
 INTERVAL_KINDS = {"naive": "nonrobust", "Chelton": "chelton", "bootstrap": "bootstrap"}
 

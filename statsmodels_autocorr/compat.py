@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from statsmodels.base.data import PandasData
 
-from ..arrays import Array
-from ..exceptions import UnavailableError
+from .arrays import Array
+from .exceptions import UnavailableError
 
 # An index of text takes longer to build than a small fit's test does.
 _index_of = lru_cache(64)(lambda names: pd.Index(list(names)))

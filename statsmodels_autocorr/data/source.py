@@ -17,7 +17,7 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-class Table:
+class Source:
     """Read-only access to a pandas, polars or Arrow table. Columns come out as Series indexed by position."""
 
     def __init__(self, data: Any, *, indexed: bool = True) -> None:

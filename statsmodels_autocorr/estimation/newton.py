@@ -7,7 +7,7 @@ import numpy as np
 from statsmodels.genmod import families
 
 from ..arrays import CACHE, Array, copy_columns, spans
-from .bootstrap import packed_index, solve
+from ..inference.bootstrap import packed_index, solve
 
 MAX_ITERATIONS = 100
 # The curvature along a step, relative to the start, under which the step is heading for infinity.

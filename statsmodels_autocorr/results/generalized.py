@@ -12,14 +12,14 @@ from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families, generalized_linear_model
 
 from ..arrays import Array
-from ..data.table import numbers
+from ..data.source import numbers
+from ..estimation.newton import is_logit
 from ..exceptions import OptionError
-from ..inference.newton import is_logit
 from ..options import check_choice
 from .analysis import Analysis
+from .base import ClusteredResults, refused, wrapped_by
 from .margins import Margins
 from .prediction import Prediction, as_table, centred_on
-from .results import ClusteredResults, refused, wrapped_by
 
 
 class GeneralizedResults(ClusteredResults):

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from ..arrays import Array, all_finite
-from . import transforms
-from .panel import Panel
-from .table import Table, check_finite, cut, not_numbers, plain
+from ...arrays import Array, all_finite
+from .. import transforms
+from ..panel import Panel
+from ..source import Source, check_finite, cut, not_numbers, plain
 
 MAX_TEXT_LEVELS = 50
 # Inside these a missing value is the user's business, and does not drop the row.
@@ -79,7 +79,7 @@ class Formula:
     taken ``as_written`` has been fitted by statsmodels already, and means what it meant there.
     """
 
-    def __init__(self, text: str, table: Table, scope: Mapping[str, Any], as_written: bool = False) -> None:
+    def __init__(self, text: str, table: Source, scope: Mapping[str, Any], as_written: bool = False) -> None:
         if not isinstance(text, str) or not re.match(r"\s*[^~\s].*~", text, re.DOTALL):
             raise ValueError(f"The formula must be text of the form 'response ~ terms', not {text!r}.")
         self.text = text
@@ -100,7 +100,7 @@ class Formula:
         unbound = [u.name for u in self.all_uses if not u.is_function and u.name not in {*known, *self.namespace}]
         self.unknown = {name: str(table.unknown(name, "The formula")) for name in unbound}
 
-    def _row_variables(self, table: Table) -> dict[str, pd.Series]:
+    def _row_variables(self, table: Source) -> dict[str, pd.Series]:
         """Move the caller's arrays with one value a row out of the namespace, to be cut with the columns."""
         found = {}
         for name, value in list(self.namespace.items()):
@@ -147,7 +147,7 @@ class Formula:
         except NameError as error:
             raise self.explain(error, columns) from error
 
-    def read(self, table: Table, rows: Array, panel: Panel | None) -> dict[str, pd.Series]:
+    def read(self, table: Source, rows: Array, panel: Panel | None) -> dict[str, pd.Series]:
         """What the engine needs, on the given rows. Without a panel, only what the regressors need."""
         wanted = {use.name for use in self.uses if panel or not use.in_response}
         names = self.columns if panel else [name for name in (*self.columns, *self.outside) if name in wanted]

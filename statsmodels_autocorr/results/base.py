@@ -8,6 +8,7 @@ import pandas as pd
 from statsmodels.base import wrapper
 
 from ..arrays import Array, ratio
+from ..compat import labelled
 from ..exceptions import LoneConversationWarning, UnavailableError, warn
 from ..inference.estimates import Estimates, Test
 from ..options import check_share, listing
@@ -16,7 +17,6 @@ from ..report.summary import Summary, dependence_table
 from .analysis import Analysis
 from .figures import Figures
 from .further_tests import FurtherTests
-from .labels import labelled
 from .notes import describe_covariance, notes
 from .prediction import design_rows
 

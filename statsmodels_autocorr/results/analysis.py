@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..estimation import newton
+from ..estimation.least_squares import Fit
 from ..exceptions import OptionError
-from ..inference import bootstrap, correlation, influence, newton, sandwich
+from ..inference import bootstrap, correlation, influence
 from ..inference.bootstrap import Draws, Resampling
 from ..inference.covariance import CR2, Bootstrap, Chelton, Clustered, Covariance, Guarded, NeweyWest
 from ..inference.estimates import Contrasts, Estimates
 from ..options import check_choice, check_count
-from ..shards import RemovedShards, Request
+from ..shards import RemovedShards
 from .dependence import Dependence
-from .fit import Fit
 
 COV_TYPES = ("guarded", "CR0", "CR1", "cluster", "CR2", "CR3", "bootstrap", "chelton", "nonrobust", "hac-panel")
 # From this many conversations, carriers of a binary outcome and df, one Newton step stands in for a refit.
@@ -76,13 +77,9 @@ class Analysis:
             case "hac-panel":
                 return NeweyWest(regression, maxlags)
         estimator = {"guarded": "CR2", "cluster": "CR1"}.get(kind, kind)
-        regression.shards.expect(self._requests(estimator))
         if kind == "guarded":
             return Guarded(regression)
         return CR2(regression) if kind == "CR2" else Clustered(regression, estimator)
-
-    def _requests(self, estimator: str) -> list[Request]:
-        return sandwich.requests(self.regression, estimator, self.fit.to_params.T)
 
     def contrasts(self, matrix: Array, constants: Any = 0) -> Contrasts:
         """The rows of ``matrix`` as combinations of the coefficients, less ``constants``."""
@@ -118,7 +115,7 @@ class Analysis:
     def forget_rows(self) -> None:
         if self.fit.design:
             self.regression.shards.only().padded_rows = None
-            self.fit.design, self.fit.designs = None, RemovedShards(None)
+            self.fit.design, self.fit.designs = None, RemovedShards()
             self.fit.whitening = None
 
     @cached_property
@@ -162,9 +159,6 @@ class CorrelationAnalysis(Analysis):
         if str(cov_type).lower() == "hac-panel":
             raise OptionError("cov_type='hac-panel' gives no interval for a correlation. Use it with ols.")
         return super().check(cov_type, maxlags)
-
-    def _requests(self, estimator: str) -> list[Request]:
-        return [*super()._requests(estimator), correlation.jackknife_request(self.regression)]
 
     def slopes(self, kind: str, maxlags: int | None = None) -> Estimates:
         return super().estimates(np.eye(1), kind)

@@ -10,7 +10,7 @@ from statsmodels.genmod.families import Gamma, links
 
 import statsmodels_autocorr.formula.api as smf
 
-R = json.loads((Path(__file__).parent / "reference" / "reference.json").read_text())
+R = json.loads((Path(__file__).parents[1] / "reference" / "reference.json").read_text())
 TERMS = "label + x + model"
 MODELS = {
     "ols": (smf.ols, f"metric ~ {TERMS}", {}),

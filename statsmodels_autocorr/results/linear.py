@@ -11,8 +11,8 @@ from ..arrays import Array
 from ..exceptions import UnavailableError
 from ..report.summary import basic_summary
 from .analysis import Analysis
+from .base import ClusteredResults, refused, wrapped_by
 from .prediction import Prediction, as_table
-from .results import ClusteredResults, refused, wrapped_by
 
 USE_F_TEST = "Use f_test or wald_test_terms on the larger model."
 USE_COV_TYPE = "Use bse, under the cov_type that you want."

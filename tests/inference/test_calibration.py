@@ -9,7 +9,7 @@ from scipy import stats
 
 import statsmodels_autocorr as sma
 
-Design = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "designs.py")["Design"]
+Design = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "designs.py")["Design"]
 RUNS = 300
 # The count that a test of size 6.5% exceeds once in a hundred studies.
 MOST = stats.binom.ppf(0.99, RUNS, 0.065)

@@ -10,12 +10,12 @@ from ..arrays import Array
 from ..data.design import Design
 from ..exceptions import SeparationWarning, warn
 from ..inference import response
-from ..inference.basis import Basis, Pooled
-from ..inference.newton import Likelihood, maximise, score_and_weight
 from ..inference.regression import WhitenedRows
 from ..options import listing
 from ..shards import Shards
-from .fit import Fit, least_squares
+from .basis import Basis, Pooled
+from .least_squares import Fit, least_squares
+from .newton import Likelihood, maximise, score_and_weight
 
 FIXED_SCALE = (families.Binomial, families.Poisson, families.NegativeBinomial)
 

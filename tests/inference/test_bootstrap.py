@@ -13,7 +13,7 @@ from pytest import approx
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.inference import bootstrap
-from statsmodels_autocorr.models import analysis
+from statsmodels_autocorr.results import analysis
 
 GAMMA = sm.families.Gamma(sm.families.links.Log())
 CASES = {

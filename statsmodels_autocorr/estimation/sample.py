@@ -8,11 +8,11 @@ import numpy as np
 from ..arrays import Array, few_values
 from ..data.design import Design
 from ..data.panel import Sequences
-from ..data.table import too_large
+from ..data.source import too_large
 from ..inference import response
 from ..inference.autocorrelation import lag_one_sums
-from ..inference.basis import Pooled
 from ..inference.guard import COARSE_VALUES
+from .basis import Pooled
 
 
 class Sample(NamedTuple):

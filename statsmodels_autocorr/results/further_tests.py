@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..arrays import Array, ratio, spans
 from ..data.panel import Grouping
+from ..estimation.basis import Basis, Pooled
 from ..exceptions import LoneConversationWarning, OptionError, warn
 from ..inference import bootstrap, wild
-from ..inference.basis import Basis, Pooled
 from ..inference.influence import changes_without
 from ..inference.randomization import RandomizationTest, randomization_test
 from ..options import as_seed, check_choice, check_count, check_flag, listing, suggestion

@@ -11,19 +11,19 @@ from statsmodels.genmod.families import links
 
 from ..arrays import Array
 from ..data.build import as_columns
-from ..data.table import Table, numbers
+from ..data.source import Source, numbers
+from ..estimation.least_squares import Fit
 from ..inference.estimates import Estimates, critical
 from ..options import check_choice, check_share
-from .fit import Fit
 
 
-def as_table(exog: Any, fit: Fit) -> Table:
+def as_table(exog: Any, fit: Fit) -> Source:
     """New data for a formula: a frame, a mapping, or a Series that is one row or one named column."""
     if isinstance(exog, pd.Series):
         exog = exog.to_frame() if exog.name in fit.coding.formula.columns else exog.to_frame().T.infer_objects()
     elif isinstance(exog, Mapping) and all(np.ndim(value) == 0 for value in exog.values()):
         exog = pd.DataFrame([exog])
-    return Table(exog)
+    return Source(exog)
 
 
 def design_rows(fit: Fit, exog: Any, transform: bool) -> tuple[Array, Any]:

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from ..estimation.basis import Basis, Pooled
+from ..estimation.least_squares import Fit
+from ..estimation.sample import autocorrelations
 from ..inference.autocorrelation import bartlett_inflation, mean_lag_one
-from ..inference.basis import Basis, Pooled
 from ..inference.chelton import chelton_df, effective_n
-from .fit import Fit
-from .survey import autocorrelations
 
 NEFF_RULES = ("ar1", "bartlett")
 
@@ -22,7 +22,7 @@ class Dependence:
     @cached_property
     def _summaries(self) -> tuple[Array, list[str | None], Counter[int]]:
         fit = self.fit
-        sums, values, lengths = fit.designs.sum(autocorrelations)
+        sums, values, lengths = fit.designs.sum(autocorrelations) or ()
         columns = np.array([(fit.design.names if fit.design else fit.all_names).index(name) for name in fit.names])
         own = np.array([len(fit.sample.response_values) == 2 and len(values[j]) > 2 for j in columns])
         metrics = [name if is_own else None for name, is_own in zip(fit.names, own, strict=True)]

@@ -1,0 +1,1 @@
+"""Formulas: what their text asks for, and their columns as a matrix."""

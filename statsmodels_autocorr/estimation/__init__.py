@@ -1,0 +1,1 @@
+"""From checked arrays to estimates: least squares, maximum likelihood and whitening."""

@@ -1,0 +1,1 @@
+"""What every fit can do: tests, resampling, predictions, marginal effects and notes."""
