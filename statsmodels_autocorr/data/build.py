@@ -1,6 +1,6 @@
 """A formula or arrays as a checked design: the only place that decides which rows are usable."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .formulas.coding import Coding
 from .formulas.engines import check_size
 from .formulas.formula import MAX_TEXT_LEVELS, Formula
 from .panel import Grouping, Keys
-from .source import Source, check_finite, cut, numbers, plain
+from .source import Source, check_finite, cut, numbers, ordered_codes, plain
 
 EQUAL_GROUPS = "equal_groups"
 
@@ -51,10 +51,14 @@ class Rows:
             self.extras["row"] = np.flatnonzero(self.placed)
         if covariates := table.several(roles.covar, "covar"):
             self.extras["covar"] = np.vstack([_covariate(cut(each, self.placed)) for each in covariates])
-        absorb = table.several(roles.absorb, "absorb")
-        if len(absorb) > 1:
-            raise ValueError("absorb takes one factor. Put the others in the formula with C().")
-        self.absorb = cut(absorb[0], self.placed) if absorb else None
+        self.absorbed = [cut(factor, self.placed) for factor in table.several(roles.absorb, "absorb")]
+        specs = table.listed(roles.absorb)
+        self.absorbed_by_name = [spec in table for spec in specs]
+        if len(specs) > 1:
+            self.absorbed = [
+                factor.rename(f"absorb {j + 1}") if factor.name == "absorb" else factor
+                for j, factor in enumerate(self.absorbed)
+            ]
 
     def _numbers(self, spec: Any, role: str, chosen: Array) -> Array:
         if isinstance(spec, float) or (isinstance(spec, int) and spec not in self.table):
@@ -75,7 +79,9 @@ class Rows:
         for values in self.extras.values():
             if values.dtype == float:
                 keep &= ~np.isnan(np.atleast_2d(values)).any(axis=0)
-        return keep if self.absorb is None else keep & self.absorb.notna().to_numpy()
+        for factor in self.absorbed:
+            keep &= factor.notna().to_numpy()
+        return keep
 
     def design(self, keep: Array, values: Array, names: list[str], responses: list[str], **more: Any) -> Design:
         extras = {role: cut(each, keep) for role, each in self.extras.items()}
@@ -93,6 +99,7 @@ class Rows:
             column = self.table.values(metric, "metric")
             extras["metric"], metric = np.array(cut(numbers(cut(column, self.placed), "metric"), keep)), column.name
         index = self.table.index if self.placed.all() else self.table.index[self.placed]
+        absorbed = [Grouping.of(cut(factor, keep)) for factor in self.absorbed]
         return Design(
             values,
             names,
@@ -101,11 +108,13 @@ class Rows:
             self.panel.take(keep),
             self.n_chosen - values.shape[1],
             extras,
-            None if self.absorb is None else Grouping.of(cut(self.absorb, keep)),
+            absorbed[0] if absorbed else None,
             self.equal_groups,
             metric=metric,
             source=self.table,
             named={role: spec for role in ("offset", "exposure") if isinstance(spec := getattr(self.roles, role), str)},
+            absorbed=absorbed,
+            absorbed_by_name=self.absorbed_by_name,
             **more,
         )
 
@@ -114,7 +123,8 @@ class Rows:
             return ValueError("There are no rows to fit: the data is empty, or subset or the weights leave none.")
         if not self.placed.any():
             return ValueError("Every row lacks its groups, series or time, so no conversation is left.")
-        gaps = {name: int(pd.isna(values).sum()) for name, values in {**self.extras, **columns}.items()}
+        factors = {factor.name: factor for factor in self.absorbed}
+        gaps = {name: int(pd.isna(values).sum()) for name, values in {**self.extras, **factors, **columns}.items()}
         worst = max(gaps, key=gaps.__getitem__)
         return ValueError(f"No row is complete: {worst!r} is missing in {gaps[worst]:,} of {self.n_chosen:,} rows.")
 
@@ -130,6 +140,10 @@ def read_formula(table: Source, formula: Formula, roles: Roles) -> tuple[Rows, A
 def from_formula(table: Source, formula: Formula, roles: Roles, fixed: Coding | None = None) -> Design:
     """Build a design. With a ``fixed`` coding the table is one part of the data, and may have no usable row."""
     rows, keep, columns = read_formula(table, formula, roles)
+    levels: list[Hashable] = []
+    if formula.ordinal:
+        for name in {use.name for use in formula.uses if use.in_response and not use.calls}:
+            columns[name], levels = ordered_codes(columns[name])
     if fixed is None and not keep.any():
         raise rows.none_left({formula.restore(name): values for name, values in columns.items()})
     columns = {name: cut(values, keep) for name, values in columns.items()}
@@ -139,7 +153,7 @@ def from_formula(table: Source, formula: Formula, roles: Roles, fixed: Coding | 
     values, responses = coding.matrix(
         formula.prepare(columns) if fixed else coding.columns, int(np.count_nonzero(keep))
     )
-    design = rows.design(keep, values, coding.names, responses, coding=coding)
+    design = rows.design(keep, values, coding.names, responses, coding=coding, response_levels=levels)
     computed = formula.calls or len(responses) > 1 or any(use.calls for use in formula.uses)
     if not computed or all_finite(design.values):
         return design
@@ -157,6 +171,8 @@ def as_columns(values: Any, default_name: str) -> pd.DataFrame:
     """Any one- or two-dimensional input as a frame."""
     if hasattr(type(values), "to_pandas"):
         values = values.to_pandas()
+    if isinstance(values, pd.Categorical):
+        values = pd.Series(values)
     if isinstance(values, pd.Series):
         return values.to_frame(default_name if values.name is None else values.name)
     if isinstance(values, pd.DataFrame):
@@ -183,11 +199,15 @@ def _fill(out: Array, frame: pd.DataFrame, rows: Array) -> None:
             row[:] = numbers(cut(column, rows), "The column")
 
 
-def from_arrays(endog: Any, exog: Any, roles: Roles, table: Source | None = None) -> Design:
+def from_arrays(endog: Any, exog: Any, roles: Roles, table: Source | None = None, *, ordinal: bool = False) -> Design:
     """Build a design from arrays. Names in ``roles`` are looked up in ``table``, or else among the arrays' columns."""
     response, regressors = as_columns(endog, "y"), as_columns(exog, "x1")
     if len(response) != len(regressors):
         raise ValueError(f"endog has {len(response):,} rows and exog has {len(regressors):,}.")
+    levels: list[Hashable] = []
+    if ordinal and response.shape[1] == 1:
+        codes, levels = ordered_codes(response.iloc[:, 0])
+        response = codes.to_frame()
     pandas = [isinstance(each, pd.Series | pd.DataFrame) for each in (endog, exog)]
     if all(pandas):
         regressors = Source(response).align(regressors, "exog")
@@ -209,4 +229,4 @@ def from_arrays(endog: Any, exog: Any, roles: Roles, table: Source | None = None
         keep &= values[-2] + values[-1] != 0
     if not keep.any():
         raise rows.none_left(dict(zip(names + responses, values, strict=True)))
-    return rows.design(keep, cut(values, keep), names, responses)
+    return rows.design(keep, cut(values, keep), names, responses, response_levels=levels)

@@ -1,6 +1,6 @@
 """The rows and columns that a model uses."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -42,12 +42,16 @@ class Design:
     n_missing: int
     # Further numbers a row: any of its place in the source, weights, offset, exposure, trials, metric and covar.
     extras: dict[str, Array] = field(default_factory=dict)
-    absorb: Grouping | None = None
+    absorb: Grouping | None = None  # the first of ``absorbed``
     equal_groups: bool = False
     coding: Coding | None = None
     metric: Any = None  # the name of the variable whose autocorrelation counts, if the user chose one
     source: Source | None = None
     named: dict[str, str] = field(default_factory=dict)  # the columns behind offset and exposure
+    absorbed: list[Grouping] = field(default_factory=list)  # each factor's ids carry its name
+    absorbed_by_name: list[bool] = field(default_factory=list)  # whether that name is a column of the data
+    # The labels, lowest first, that an ordered response's codes stand for. Empty when the response is numbers.
+    response_levels: list[Hashable] = field(default_factory=list)
 
     def __getstate__(self) -> dict[str, Any]:
         # The source holds every column of the user's frame, conversation text included.
@@ -87,6 +91,8 @@ class Design:
         """The design, less the absorbed effects."""
         if self.absorb is None:
             return self
+        if len(self.absorbed) > 1:
+            raise ValueError("absorb takes one factor. Put the others in the formula with C().")
         demeaned = np.empty_like(self.values)
         for out, row in zip(demeaned, self.values, strict=True):
             out[:] = self.absorb.demean(row, self.weights)
@@ -101,6 +107,7 @@ class Design:
             panel=self.panel.take(keep),
             extras={"row": np.flatnonzero(keep)} | {name: cut(each, keep) for name, each in self.extras.items()},
             absorb=self.absorb and self.absorb.take(keep),
+            absorbed=[factor.take(keep) for factor in self.absorbed],
         )
 
     def recoded(self, keep: Array) -> "Design":

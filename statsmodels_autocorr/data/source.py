@@ -76,6 +76,10 @@ class Source:
 
     def several(self, spec: Any, role: str) -> list[pd.Series]:
         """As ``values``, for options that also take a list of columns."""
+        return [self.values(each, role) for each in self.listed(spec)]
+
+    def listed(self, spec: Any) -> list[Any]:
+        """An option that takes one variable or several, as a list of them."""
         if spec is None:
             return []
         if isinstance(spec, pd.DataFrame):
@@ -86,7 +90,7 @@ class Source:
             spec = [spec]
         elif len(spec) > 8:
             spec = [np.asarray(spec)]
-        return [self.values(each, role) for each in spec]
+        return list(spec)
 
     def align(self, values: Any, role: str) -> Any:
         if values.index.equals(self.index):
@@ -167,6 +171,20 @@ def numbers(values: pd.Series, role: str) -> Array:
     if values.dtype.kind == "f":
         check_finite(floats, values.name)
     return floats
+
+
+def ordered_codes(values: pd.Series) -> tuple[pd.Series, list[Hashable]]:
+    """An ordinal response as numbers, and the labels that they stand for, if it was an ordered Categorical."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        if values.cat.ordered:
+            return values.cat.codes.astype(float).where(values.notna()).rename(values.name), list(values.cat.categories)
+        values = values.astype(object)
+    if (values := plain(values)).dtype.kind not in "biuf":
+        raise ValueError(
+            f"The response {values.name!r} has levels with no order: {listing(values.dropna().unique())}. List them "
+            "from lowest to highest in pd.Categorical(values, categories=[...], ordered=True), or use numbers."
+        )
+    return values, []
 
 
 def not_numbers(values: pd.Series, role: str) -> ValueError:

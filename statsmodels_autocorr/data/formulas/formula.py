@@ -79,10 +79,12 @@ class Formula:
     taken ``as_written`` has been fitted by statsmodels already, and means what it meant there.
     """
 
-    def __init__(self, text: str, table: Source, scope: Mapping[str, Any], as_written: bool = False) -> None:
+    def __init__(
+        self, text: str, table: Source, scope: Mapping[str, Any], as_written: bool = False, *, ordinal: bool = False
+    ) -> None:
         if not isinstance(text, str) or not re.match(r"\s*[^~\s].*~", text, re.DOTALL):
             raise ValueError(f"The formula must be text of the form 'response ~ terms', not {text!r}.")
-        self.text = text
+        self.text, self.ordinal = text, ordinal
         self.all_uses, self.calls = scan(text)
         self.columns = list(dict.fromkeys(u.name for u in self.all_uses if u.name in table and not u.is_function))
         self.namespace = {
