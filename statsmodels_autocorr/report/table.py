@@ -1,20 +1,25 @@
-"""A table of text cells, and its export. pandas, tabulate, python-docx and openpyxl do the rendering."""
+"""A table for a paper, and the calls that export it."""
 
-import re
-import textwrap
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..options import check_count
-from .text import SMALL_TYPE, escape_html, escape_latex, escape_markdown, escape_spreadsheet, format_number, format_p
+from ..options import check_count, check_flag
+from . import latex, markup, spreadsheets, word
+from .cells import column_alignment, format_column, heading
+from .grid import Grid
 
-# A longer table breaks across pages, and needs LaTeX's longtable package.
-MAX_FLOAT_ROWS = 45
-RULE = "1px solid currentColor"
+TEXT_FORMATS = {".tex": latex.as_latex, ".html": markup.as_html_page, ".md": markup.as_markdown, ".txt": markup.as_text}
+FILE_FORMATS = {".csv": spreadsheets.save_csv, ".xlsx": spreadsheets.save_xlsx, ".docx": word.save_docx}
+# The formats of the screen's, the diagnosis's and the replication's columns, for callers that give none.
+OWN_FORMATS: dict[Hashable, str] = {
+    **dict.fromkeys(["p_naive", "p_chelton", "p_boot", "p_final", "p_robust", "p_detrended", "p_familywise"], "p"),
+    **dict.fromkeys(["q_naive", "q_robust", "q_detrended"], "p"),
+    **dict.fromkeys(["n_eff", "n_eff_cluster"], "count"),
+}
 
 
 class Text(str):
@@ -34,40 +39,11 @@ class Text(str):
         return str(self) if self.markdown else None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    """A table ready for a paper. It prints as text, renders in a notebook, and keeps names as text in every format."""
+class Table(Grid):
+    """A table ready for a paper. It prints as text, renders in a notebook, and keeps names as text in every format.
 
-    headings: list[str]
-    rows: list[list[str]]
-    alignment: str  # a letter a column: l for text, c or r for numbers
-    rules: Sequence[int] = ()  # the rows that have a line above them
-    notes: Sequence[str] = ()
-    caption: str | None = None
-    label: str | None = None
-    values: pd.DataFrame | None = None  # the unrounded numbers, where each cell holds one
-
-    def __post_init__(self) -> None:
-        if self.label is not None and not re.fullmatch(r"[\w:.+/ -]+", self.label, re.ASCII):
-            raise ValueError(f"label={self.label!r} is no LaTeX label. Use letters, digits and :._-, as in 'tab:main'.")
-
-    def _cells(self, escape: Callable[[Any], str]) -> tuple[list[str], list[list[str]]]:
-        return list(map(escape, self.headings)), [list(map(escape, row)) for row in self.rows]
-
-    def _tabulated(self, headings: list[str], rows: list[Any], style: str) -> str:
-        # Imported here because it takes longer to load than all of this package.
-        from tabulate import tabulate
-
-        names = [{"l": "left", "c": "center", "r": "right"}[letter] for letter in self.alignment]
-        return tabulate(rows, headings, style, disable_numparse=True, colalign=names if rows else None)
-
-    def _styler(self, headings: list[str], rows: list[list[str]]) -> Any:
-        return pd.DataFrame(rows, columns=range(len(headings))).style.hide().format_index(headings.__getitem__, axis=1)
-
-    def _note_lines(self) -> list[str]:
-        """The notes, folded to about the table's width."""
-        width = sum(max(map(len, cells)) + 2 for cells in zip(self.headings, *self.rows, strict=True))
-        return [line for note in self.notes for line in textwrap.wrap(note, max(width, 45))]
+    `regression_table` and `frame_table` make one.
+    """
 
     def to_frame(self) -> pd.DataFrame:
         """The cells as text, with the first column as the index."""
@@ -76,67 +52,21 @@ class Table:
 
     def as_text(self) -> str:
         """The table as plain text."""
-        from tabulate import SEPARATING_LINE
-
-        headings, cells = self._cells(lambda text: " ".join(str(text).splitlines()))
-        rows: list[Any] = [
-            line for i, row in enumerate(cells) for line in [SEPARATING_LINE] * (i in self.rules) + [row]
-        ]
-        return "\n".join(
-            [*filter(None, [self.caption]), self._tabulated(headings, rows, "simple"), *self._note_lines()]
-        )
+        return markup.as_text(self)
 
     def as_markdown(self) -> str:
         """The table as a Markdown pipe table."""
-        parts = [*filter(None, [self.caption]), *self.notes]
-        texts = [escape_markdown(part) for part in parts]
-        texts.insert(bool(self.caption), self._tabulated(*self._cells(escape_markdown), "pipe"))
-        return "\n\n".join(texts) + "\n"
+        return markup.as_markdown(self)
 
     def as_html(self) -> str:
         """The table as HTML."""
-        styler = self._styler(*self._cells(escape_html)).set_uuid(
-            "autocorr" + self.alignment + "_".join(map(str, self.rules))
-        )
-        styles = {
-            "": f"border-collapse: collapse; border-top: {RULE}; border-bottom: {RULE}",
-            "th, td": "padding: 0.1em 0.8em",
-        }
-        styles |= {"thead": f"border-bottom: {RULE}"} | {f"td.row{i}": f"border-top: {RULE}" for i in self.rules}
-        sides = {"l": "left", "c": "center", "r": "right"}
-        styles |= {f".col{j}": f"text-align: {sides[letter]}" for j, letter in enumerate(self.alignment)}
-        styler.set_table_styles([{"selector": selector, "props": props} for selector, props in styles.items()])
-        notes = "".join(f"<p><small>{escape_html(note)}</small></p>\n" for note in self.notes)
-        return styler.to_html(caption=self.caption and escape_html(self.caption)) + notes
+        return markup.as_html(self)
 
     def as_latex(self) -> str:
-        """The table as LaTeX. It needs the booktabs package, and longtable beyond 45 rows."""
-        headings, rows = self._cells(escape_latex)
-        for i, row in enumerate(rows):
-            row[:] = [
-                cell if letter == "l" else _typeset_number(cell)
-                for cell, letter in zip(row, self.alignment, strict=True)
-            ]
-            row[0] = "\\midrule\n" * (i in self.rules) + row[0]
-        long = len(rows) > MAX_FLOAT_ROWS
-        floating = not long and (self.caption or self.label)
-        latex = self._styler(headings, rows).to_latex(
-            column_format=self.alignment,
-            hrules=True,
-            environment="longtable" if long else "table" if floating else None,
-            position_float="centering" if floating else None,
-            caption=self.caption and escape_latex(self.caption),
-            label=self.label,
-        )
-        notes = "".join(
-            f"\\multicolumn{{{len(headings)}}}{{l}}{{\\footnotesize {escape_latex(line)}}} \\\\\n"
-            for line in self._note_lines()
-        )
-        latex = latex.replace("\\bottomrule\n", "\\bottomrule\n" + notes)
-        # Ten columns fit a page's width only in smaller type.
-        return latex if len(headings) < 8 else _in_small_type(latex)
+        """The table as LaTeX. It needs the booktabs package, and longtable beyond 45 rows unless it is ``wide``."""
+        return latex.as_latex(self)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         """Write the table in the format that the file's extension names.
 
         Parameters
@@ -145,57 +75,14 @@ class Table:
             Ending in .tex, .html, .md, .txt, .csv, .xlsx or .docx. The last two need the ``office`` extra.
         """
         path = Path(path)
-        texts = {".tex": self.as_latex, ".html": self._html_page, ".md": self.as_markdown, ".txt": self.as_text}
-        files = {".csv": self._save_csv, ".xlsx": self._save_xlsx, ".docx": self._save_docx}
-        if (suffix := path.suffix.lower()) in texts:
-            path.write_text(texts[suffix](), encoding="utf-8")
-        elif suffix in files:
-            files[suffix](path)
+        suffix = path.suffix.lower()
+        if suffix in TEXT_FORMATS:
+            path.write_text(TEXT_FORMATS[suffix](self), encoding="utf-8")
+        elif suffix in FILE_FORMATS:
+            FILE_FORMATS[suffix](self, path)
         else:
-            raise ValueError(f"Cannot save {path.name!r}: the extension must be one of {', '.join(texts | files)}.")
-
-    def _html_page(self) -> str:
-        return '<!DOCTYPE html>\n<meta charset="utf-8">\n' + self.as_html()
-
-    def _sheet(self) -> pd.DataFrame:
-        return (
-            pd.DataFrame(self.rows, columns=self.headings)
-            if self.values is None
-            else self.values.set_axis(self.headings, axis=1)
-        )
-
-    def _save_csv(self, path: Path) -> None:
-        sheet = self._sheet().map(lambda cell: escape_spreadsheet(cell) if isinstance(cell, str) else cell)
-        sheet.to_csv(path, index=False, header=list(map(escape_spreadsheet, self.headings)), encoding="utf-8-sig")
-
-    def _save_xlsx(self, path: Path) -> None:
-        with pd.ExcelWriter(path, engine="openpyxl") as writer:
-            self._sheet().to_excel(writer, index=False)
-            sheet = writer.book.active
-            for line in [*filter(None, [self.caption]), *self.notes]:
-                sheet.append([line])
-            for cell in (cell for row in sheet for cell in row if isinstance(cell.value, str)):
-                cell.data_type = "s"
-
-    def _save_docx(self, path: Path) -> None:
-        import docx
-        from docx.enum.text import WD_ALIGN_PARAGRAPH as Align
-
-        document = docx.Document()
-        if self.caption:
-            document.add_paragraph(self.caption, style="Caption")
-        # Without its bands, this built-in style has just the rules of a journal's table.
-        style = document.styles["Light Shading"]
-        for shading in style.element.xpath(".//w:shd"):
-            shading.getparent().remove(shading)
-        table = document.add_table(0, len(self.headings), style=style)
-        for row in (self.headings, *self.rows):
-            for cell, text, letter in zip(table.add_row().cells, row, self.alignment, strict=True):
-                cell.text = text
-                cell.paragraphs[0].alignment = {"l": Align.LEFT, "c": Align.CENTER, "r": Align.RIGHT}[letter]
-        for note in self.notes:
-            document.add_paragraph(note)
-        document.save(str(path))
+            known = ", ".join([*TEXT_FORMATS, *FILE_FORMATS])
+            raise ValueError(f"Cannot save {path.name!r}: the extension must be one of {known}.")
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -204,69 +91,84 @@ class Table:
         return self.as_html()
 
 
-def _typeset_number(cell: str) -> str:
-    """True minus signs, and stars that are raised and take no room."""
-    cell = re.sub(r"(?<![\w}])-(?=\d)", r"$-$", cell)
-    return re.sub(r"(?<=\d)((?:\{\*\})+)$", lambda stars: rf"\rlap{{$^{{{'*' * (len(stars[1]) // 3)}}}$}}", cell)
-
-
-def _in_small_type(latex: str) -> str:
-    return (
-        latex.replace("\\centering\n", "\\centering\n" + SMALL_TYPE)
-        if "\\centering\n" in latex
-        else f"{{{SMALL_TYPE}{latex}}}\n"
-    )
-
-
 def frame_table(
-    frame: pd.DataFrame,
+    frame: pd.DataFrame | pd.Series,
     *,
     headings: Mapping[Any, str] | None = None,
+    formats: Mapping[Any, str] | None = None,
     index: bool = True,
     digits: int = 3,
+    notes: str | Sequence[str] = (),
     caption: str | None = None,
     label: str | None = None,
+    wide: bool = False,
 ) -> Table:
-    """Any DataFrame, such as ``by_family()`` or ``summary_frame()``, as a table for a paper.
+    """Any DataFrame or Series, such as ``by_family()`` or ``summary_frame()``, as a table for a paper.
+
+    Integers keep every digit. A float that would round to zero is written with an exponent.
 
     Parameters
     ----------
-    frame : DataFrame
-        Columns named ``p``, ``p_*`` or ``q_*`` are shown as p-values, and ``n_eff*`` as whole numbers.
+    frame : DataFrame or Series
+        The values to show.
     headings : dict, optional
         Other names for columns.
+    formats : dict, optional
+        How to show the numbers of some columns: ``"p"`` for p-values, which end at "<0.001"; ``"count"`` for whole
+        numbers with separators; or a format specification such as ``".1%"``. Here and in ``headings``, names that the
+        frame lacks are passed over, so one dict can serve several frames.
     index : bool, default True
         Show the index as the first column.
     digits : int, default 3
         Decimals.
+    notes : str or list of str, optional
+        Lines to print under the table.
     caption, label : str, optional
         The caption, as plain text, and the LaTeX label.
+    wide : bool, default False
+        In LaTeX, span both columns of a two-column paper.
 
     Returns
     -------
     Table
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import statsmodels_autocorr as sma
+    >>> frame = pd.DataFrame({"effect": [0.25, 2e-5], "p": [1e-9, 0.4]}, index=["tone", "length"])
+    >>> sma.frame_table(frame, formats={"p": "p"})
+               effect       p
+    ------  ---------  ------
+    tone        0.250  <0.001
+    length    2.0e-05   0.400
     """
     digits = check_count("digits", digits, 0)
-    frame = (
-        frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True) if index else frame
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("" if frame.name is None else frame.name)
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(
+            f"frame_table takes a pandas DataFrame or Series, not {type(frame).__name__}. Convert it first."
+        )
+    frame = frame.set_axis(frame.columns.to_flat_index(), axis="columns")
+    if check_flag("index", index):
+        index_names = ["" if name is None else name for name in frame.index.names]
+        frame = frame.reset_index(names=index_names, allow_duplicates=True)
+    if frame.columns.empty:
+        raise ValueError("The frame has no columns to show.")
+
+    headings, formats = headings or {}, OWN_FORMATS if formats is None else formats
+    columns = [format_column(name, values, digits, formats.get(name, "")) for name, values in frame.items()]
+    return Table(
+        headings=[heading(headings.get(name, name)) for name in frame.columns],
+        rows=[list(row) for row in zip(*columns, strict=True)],
+        alignment="".join(column_alignment(values) for _, values in frame.items()),
+        notes=[notes] if isinstance(notes, str) else list(notes),
+        caption=caption,
+        label=label,
+        values=frame.copy(),
+        wide=wide,
     )
-    columns = [_formatted(str(name), values, digits) for name, values in frame.items()]
-    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in frame.dtypes)
-    names = [str((headings or {}).get(name, name)) for name in frame.columns]
-    return Table(names, list(map(list, zip(*columns, strict=True))), alignment, (), (), caption, label, frame)
-
-
-def _formatted(name: str, values: pd.Series, digits: int) -> list[str]:
-    if values.dtype.kind == "b":
-        return ["" if pd.isna(value) else "yes" if value else "no" for value in values]
-    if values.dtype.kind not in "iuf":
-        return ["" if pd.isna(value) else str(value) for value in values]
-    floats = values.to_numpy(float, na_value=float("nan"))
-    if re.match(r"[pq](_|$)", name):
-        return [format_p(value, max(digits, 3)) for value in floats]
-    return [
-        format_number(value, 0 if values.dtype.kind != "f" or name.startswith("n_eff") else digits) for value in floats
-    ]
 
 
 class Exportable:
@@ -294,6 +196,6 @@ class Exportable:
         """The table's cells as text."""
         return self.to_table(**options).to_frame()
 
-    def save(self, path: Any, **options: Any) -> None:
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Write the table in the format that the file's extension names."""
         self.to_table(**options).save(path)

@@ -4,48 +4,99 @@ import html
 import math
 import re
 import textwrap
-from typing import Any
+import unicodedata
 
 WIDTH = 78
 SMALL_TYPE = "\\footnotesize\\setlength{\\tabcolsep}{3pt}\n"
-GREEK = (
-    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "
-    "phi chi psi omega"
-)
-CAPITALS = {"Γ": "Gamma", "Δ": "Delta", "Θ": "Theta", "Λ": "Lambda", "Π": "Pi", "Σ": "Sigma", "Φ": "Phi", "Ω": "Omega"}
-SIGNS = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "×": "times", "→": "rightarrow", "∞": "infty"}
+# Control characters other than tabs and line ends, and the code points that XML or UTF-8 cannot hold.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def _commands(characters: str, names: str) -> dict[str, str]:
+    return {character: "\\" + name for character, name in zip(characters, names.split(), strict=True)}
+
+
+# Only commands of LaTeX itself, so that no package is needed.
+LATEX_MATH = {
+    **_commands("αβγδεζηθικλμ", "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu"),
+    **_commands("νξπρςστυφχψω", "nu xi pi rho varsigma sigma tau upsilon varphi chi psi omega"),
+    **_commands("ϵϕϑϖϱµ", "epsilon phi vartheta varpi varrho mu"),
+    **_commands("ΓΔΘΛΞΠΣΥΦΨΩ", "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"),
+    **_commands("≤≥≠≈≡∼∝≪≫∈∉⊂", "leq geq neq approx equiv sim propto ll gg in notin subset"),
+    **_commands("×±∓÷⋅∗∩∪∧∨†‡", "times pm mp div cdot ast cap cup wedge vee dagger ddagger"),
+    **_commands("→←↔↑↓⇒", "rightarrow leftarrow leftrightarrow uparrow downarrow Rightarrow"),
+    **_commands("∞∂∇∆∑∏√ℓ∅‖", "infty partial nabla Delta sum prod surd ell emptyset Vert"),
+    **{character: f"_{plain}" for character, plain in zip("₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₜ", "0123456789+-ijt", strict=True)},
+    **{character: f"^{plain}" for character, plain in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ", "0123456789+-n", strict=True)},
+    "<": "<",
+    ">": ">",
+    "|": "|",
+    "−": "-",
+    "′": "'",
+}
 LATEX = str.maketrans(
-    {char: "\\" + char for char in "&%$#_{}"}
-    | {chr(ord("α") + i): rf"\ensuremath{{\{name}}}" for i, name in enumerate(GREEK.split()) if name != "o"}
-    | {char: rf"\ensuremath{{\{name}}}" for char, name in (CAPITALS | SIGNS).items()}
-    | {chr(ord("₀") + i): rf"\ensuremath{{_{i}}}" for i in range(10)}
-    | {char: rf"\ensuremath{{{char}}}" for char in "<>|"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": r"\ensuremath{-}"}
-    # Straight after a line break, a bracket or a star would be read as that command's option.
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "²": r"\ensuremath{^2}", "ο": "o", "`": r"\textasciigrave{}"}
-    | {"\n": " ", "\r": " ", '"': r"\texttt{\char34}"}
+    {
+        **{character: rf"\ensuremath{{{command}}}" for character, command in LATEX_MATH.items()},
+        **{character: "\\" + character for character in "&%$#_{}"},
+        # LaTeX has no commands for the Greek letters that look like Latin ones.
+        **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        # Straight after a line break, a bracket or a star would be read as that command's option.
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
 )
 
 
-def escape_latex(text: Any) -> str:
-    return str(text).translate(LATEX).replace("--", "-{}-")
+def printable(text: object) -> str:
+    r"""The text with each control character spelt out, as in ``\x1b``, so that names which differ still do."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def escape_html(text: Any) -> str:
+def one_line(text: object) -> str:
+    """Printable text, with a space for each line end or tab."""
+    return " ".join(printable(text).splitlines()).replace("\t", " ")
+
+
+def escape_latex(text: object) -> str:
+    composed = unicodedata.normalize("NFC", one_line(text))
+    return re.sub("-(?=-)", "-{}", composed.translate(LATEX))
+
+
+def latex_stand_ins(latex: str) -> str:
+    """Lines to put before ``latex``, so that pdflatex prints [U+1F600] for a character that would otherwise stop it.
+
+    They change nothing under XeLaTeX or LuaLaTeX, or where the document has set the character up.
+    """
+    beyond_latin = sorted({character for character in latex if character > "\xff"})
+    return "".join(
+        rf"\expandafter\providecommand\csname u8:\detokenize{{{character}}}\endcsname{{{{[U+{ord(character):04X}]}}}}%"
+        "\n"
+        for character in beyond_latin
+    )
+
+
+def escape_html(text: object) -> str:
     # A notebook would typeset whatever lies between two dollar signs.
-    return html.escape(str(text)).replace("$", "<span>$</span>")
+    return html.escape(printable(text)).replace("$", "<span>$</span>")
 
 
-def escape_markdown(text: Any) -> str:
-    line = " ".join(str(text).splitlines())
+def escape_markdown(text: object) -> str:
     # An underscore inside a word, and a "<" before a digit or space, are plain already.
-    return re.sub(r"[\\`*\[\]|$~&#]|<(?![\d ])|^>|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return re.sub(r"[\\`*\[\]|$~&#]|<(?![\d ])|^>|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
 
-def escape_spreadsheet(text: Any) -> str:
+def escape_spreadsheet(text: object) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    text = str(text)
-    return "'" + text if re.match(r"\s*(?:[=@]|[+-](?![\d.e+-]*\**\s*$|inf\s*$))", text) else text
+    cell = printable(text)
+    starts_formula = re.match(r"\s*[=@+-]", cell)
+    is_number = re.fullmatch(r"\s*[+-](?:[\d.,e+-]*\**†?|inf)\s*", cell)
+    return "'" + cell if starts_formula and not is_number else cell
 
 
 def format_p(pvalue: float, digits: int = 3) -> str:
@@ -59,8 +110,18 @@ def format_number(value: float, digits: int = 3) -> str:
     return "" if math.isnan(value) else f"{value:z,.{digits}f}"
 
 
+def format_faithfully(value: float, digits: int = 3) -> str:
+    """As `format_number`, but with an exponent where that would show a false zero or digits that a float lacks."""
+    shows_as_zero = value != 0 and float(f"{value:.{digits}f}") == 0
+    if shows_as_zero:
+        return f"{value:.1e}"
+    if abs(value) > 2**53:
+        return f"{value:.{digits}e}"
+    return format_number(value, digits)
+
+
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (int(number) != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def paragraph(text: str, indent: str = "") -> str:

@@ -1,0 +1,107 @@
+"""A table as LaTeX that needs only booktabs, and longtable if it outgrows a page."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from .grid import Grid, note_lines, text_width
+from .text import SMALL_TYPE, escape_latex, latex_stand_ins
+
+MAX_FLOAT_ROWS = 45
+# About what an article's page holds, in normal type.
+MAX_NORMAL_TYPE_CHARACTERS = 78
+MAX_NORMAL_TYPE_COLUMNS = 7
+
+NUMBER = r"<?-?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?|inf)"
+# One number with its stars, or a range or an interval, perhaps in brackets.
+NUMERIC_CELL = re.compile(rf"[(\[]?{NUMBER}(?:(?:, | to ){NUMBER})?[)\]]?[*†]*")
+DECIMAL_CELL = re.compile(r"(?P<before>\(?<?-?\d[\d,]*)\.(?P<after>\d+%?\)?[*†]*)")
+SIGNS = str.maketrans({"-": "$-$", "<": "$<$", "%": r"\%", "[": "{[}", "]": "{]}"})
+
+
+def as_latex(grid: Grid) -> str:
+    head = ["\\toprule", _row([escape_latex(heading) for heading in grid.headings]), "\\midrule"]
+    foot = ["\\bottomrule"]
+    for line in note_lines(grid):
+        foot.append(_row([rf"\multicolumn{{{len(grid.headings)}}}{{l}}{{\footnotesize {escape_latex(line)}}}"]))
+    title = []
+    if grid.caption:
+        title.append(rf"\caption{{{escape_latex(grid.caption)}}}")
+    if grid.label:
+        title.append(rf"\label{{{grid.label}}}")
+    is_crowded = len(grid.headings) > MAX_NORMAL_TYPE_COLUMNS or text_width(grid) > MAX_NORMAL_TYPE_CHARACTERS
+    size = SMALL_TYPE if is_crowded else ""
+
+    # A longtable cannot span two columns, so a wide table stays a float at any length.
+    if len(grid.rows) > MAX_FLOAT_ROWS and not grid.wide:
+        first_head = [_row(["".join(title)]), *head] if title else head
+        lines = [*first_head, "\\endfirsthead", *head, "\\endhead", *_body(grid), *foot]
+        latex = _sized(size, _environment("longtable", lines, grid.alignment))
+    else:
+        tabular = _environment("tabular", [*head, *_body(grid), *foot], grid.alignment)
+        if title or grid.wide:
+            latex = _environment("table*" if grid.wide else "table", ["\\centering", *title, size + tabular])
+        else:
+            latex = _sized(size, tabular)
+    return latex_stand_ins(latex) + latex + "\n"
+
+
+def _environment(name: str, lines: Sequence[str], columns: str = "") -> str:
+    argument = f"{{{columns}}}" if columns else ""
+    return "\n".join([rf"\begin{{{name}}}{argument}", *lines, rf"\end{{{name}}}"])
+
+
+def _sized(size: str, latex: str) -> str:
+    return f"{{{size}{latex}}}" if size else latex
+
+
+def _row(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _body(grid: Grid) -> list[str]:
+    columns = [_column([row[j] for row in grid.rows], letter) for j, letter in enumerate(grid.alignment)]
+    lines = []
+    for position, cells in enumerate(zip(*columns, strict=True)):
+        if position in grid.rules:
+            lines.append("\\midrule")
+        lines.append(_row(cells))
+    return lines
+
+
+def _column(cells: list[str], alignment: str) -> list[str]:
+    """A column's cells, with decimal numbers padded to equal widths on each side of the point, so that they align."""
+    if alignment == "l":
+        return [escape_latex(cell) for cell in cells]
+    decimals = {cell: match for cell in cells if (match := DECIMAL_CELL.fullmatch(cell))}
+    room_before, room_after = Counter[str](), Counter[str]()
+    for match in decimals.values():
+        room_after |= _glyphs(match["after"])
+        if alignment == "c":
+            room_before |= _glyphs(match["before"])
+
+    def typeset(cell: str) -> str:
+        if cell in decimals:
+            before = _phantom(room_before - _glyphs(decimals[cell]["before"]))
+            after = _phantom(room_after - _glyphs(decimals[cell]["after"]))
+            return before + _typeset_numbers(cell) + after
+        return _typeset_numbers(cell) if NUMERIC_CELL.fullmatch(cell) else escape_latex(cell)
+
+    return [typeset(cell) for cell in cells]
+
+
+def _glyphs(text: str) -> Counter[str]:
+    """How many of each character there are. Digits are equally wide, so all count as 0."""
+    return Counter(re.sub(r"\d", "0", text))
+
+
+def _phantom(glyphs: Counter[str]) -> str:
+    return rf"\phantom{{{_typeset_numbers(''.join(sorted(glyphs.elements())))}}}" if glyphs else ""
+
+
+def _typeset_numbers(text: str) -> str:
+    """True minus signs, powers of ten, and raised stars and daggers."""
+    pieces = re.split(r"e([+-]\d+)", text)
+    pieces[0::2] = [piece.translate(SIGNS).replace("inf", r"$\infty$") for piece in pieces[0::2]]
+    pieces[1::2] = [rf"${{\times}}10^{{{int(exponent)}}}$" for exponent in pieces[1::2]]
+    return re.sub(r"[*†]+", lambda marks: f"$^{{{marks[0]}}}$".replace("†", r"\dagger"), "".join(pieces))
