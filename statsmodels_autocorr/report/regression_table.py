@@ -2,203 +2,276 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..options import check_choice, check_count, check_flag, check_share, suggestion
+from . import footer
+from .facts import ODDS_RATIOS, Reportable, Results, name_results
+from .facts import TableFacts as Facts
+from .interim import PositionalFacts, facts_of, guarded_of
 from .table import Table
-from .text import format_number, format_p
+from .terms import Coefficients
+from .text import format_faithfully, format_number, format_p
 
+TableFacts = PositionalFacts
+BELOW = ("se", "ci", "p", "df")
 OTHER_PVALUES = {"naive": "naive", "chelton": "Chelton", "boot": "bootstrap", "final": "final"}
-ERROR_NAMES = {
-    "guarded": "guarded CR2",
-    "cluster": "CR1",
-    "chelton": "Chelton",
-    "nonrobust": "naive",
-    "hac-panel": "Newey-West",
-}
+GUARD_NOTE = "† The small-sample guard widened this p-value and interval; the error is unchanged."
 
 
-class TableFacts(NamedTuple):
-    """What a table needs from a result beyond its public attributes."""
+@dataclass(frozen=True)
+class CellStyle:
+    """What a table prints for each coefficient."""
 
-    kind: str
-    fit: dict[str, float]
-    response: str
-    terms: dict[str, list[str]]
-    described: Any  # the coefficients whose ρ₁ and n_eff are shown
-    absorbed: Any
-    two_way: bool
+    below: Sequence[str]
+    other_pvalues: Sequence[str]
+    stars: Sequence[float]
+    alpha: float
+    digits: int
+
+    def stubs(self) -> list[str]:
+        """The names of the lines under a coefficient."""
+        own = [kind if self.is_named(kind) else "" for kind in self.below]
+        return own + [f"p {OTHER_PVALUES[kind]}" for kind in self.other_pvalues]
+
+    def is_named(self, kind: str) -> bool:
+        """Whether a line is known by its name and not by its brackets. Errors and p-values cannot both have them."""
+        return kind == "df" or (kind == "p" and "se" in self.below)
+
+    def notes(self) -> list[str]:
+        meanings = {
+            "se": "Standard errors in parentheses.",
+            "ci": f"{100 * (1 - self.alpha):g}% intervals in brackets.",
+            "p": "p-values in parentheses.",
+        }
+        lines = " ".join(meanings[kind] for kind in self.below if not self.is_named(kind))
+        legend = ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(self.stars, 1))
+        return [note for note in (lines, legend) if note]
 
 
 def regression_table(
-    results: Any,
+    results: Results,
     *,
     model_names: Sequence[str] | None = None,
     term_labels: Mapping[str, str] | None = None,
-    keep: Any = None,
-    drop: Any = None,
-    order: Any = None,
-    below: str = "se",
-    pvalues: Any = (),
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    order: str | Sequence[str] | None = None,
+    below: str | Sequence[str] = "se",
+    pvalues: bool | str | Sequence[str] = (),
+    exponentiate: bool | Sequence[bool] = False,
     odds_ratios: bool = False,
+    stats: str | Sequence[str] | None = None,
+    stat_labels: Mapping[str, str] | None = None,
+    extra_rows: Mapping[str, Sequence[object]] | None = None,
+    notes: str | Sequence[str] = (),
     stars: Sequence[float] = (0.1, 0.05, 0.01),
     alpha: float = 0.05,
     digits: int = 3,
     caption: str | None = None,
     label: str | None = None,
+    wide: bool = False,
 ) -> Table:
     """Put results side by side, each with stars from its own covariance.
 
+    A dagger marks a coefficient whose p-value and interval the guard moved.
+
     Parameters
     ----------
-    results : list or dict of results
-        From this package's models. A dict's keys name the columns.
+    results : result, or list or dict of results
+        This package's fits, or their marginal effects. A dict's keys name the columns.
     model_names : list of str, optional
         By default (1), (2) and so on.
     term_labels : dict, optional
-        Other names for coefficients and responses.
-    keep, drop, order : list of str, optional
-        Coefficients, or whole terms such as ``"C(model)"``, to show, to leave out, or to put first.
-    below : {"se", "ci", "p"}
+        Other names for coefficients, responses and variables. A variable's label is used in its levels and
+        interactions too, and where it is absorbed or clustered by.
+    keep, drop, order : str or list of str, optional
+        Coefficients, or whole terms such as ``"C(model)"``, to show, to leave out, or to put first. A factor that is
+        left out whole gets a row of Yes and No, as an absorbed one does. ``"thresholds"`` names an ordinal model's.
+    below : {"se", "ci", "p", "df"}, or a list of them, default "se"
         What stands under each coefficient.
     pvalues : list of {"naive", "chelton", "boot", "final"}, or True
         Further p-values to show under each coefficient. True gives the first three.
+    exponentiate : bool or list of bool, default False
+        Show exp(b) for each model in which that is a ratio: odds ratios for a logit, rate ratios for a Poisson model.
+        The error is exp(b) × se, by the delta method; the interval is transformed, and the test is still of b = 0.
+        A list has an entry for each result, and may ask this of any, such as OLS of a logarithm.
     odds_ratios : bool, default False
-        Show logit coefficients as odds ratios, with delta-method errors and transformed intervals.
+        Exponentiate only the models that give odds ratios.
+    stats : list of str, optional
+        The results' attributes to print at the foot, such as ``"aic"``, ``"rho1"`` or ``"n_eff"``. By default
+        ``nobs``, ``n_groups``, ``rho1_pooled``, ``n_eff_cluster``, each model's own measures, and ``cov_type``.
+        An attribute with a value for each term is given as a range.
+    stat_labels : dict, optional
+        Other names for those rows, by attribute: ``{"nobs": "Replies"}``.
+    extra_rows : dict, optional
+        Rows of your own, each with a cell for every result: ``{"Trends": ["No", "Yes"]}``.
+    notes : str or list of str, optional
+        Lines to add under the table.
     stars : sequence of float, default (0.1, 0.05, 0.01)
         A star for each of these that the p-value is under.
     alpha : float, default 0.05
         One less the intervals' level.
     digits : int, default 3
-        Decimals. A number that would show as 0 although its error would too is written with an exponent.
+        Decimals. Where an error would show as 0, the numbers that are too small are written with an exponent.
     caption, label : str, optional
         The caption, as plain text, and the LaTeX label.
+    wide : bool, default False
+        In LaTeX, span both columns of a two-column paper, as ``table*``.
 
     Returns
     -------
     Table
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(effect=0.3)
+    >>> pooled = smf.ols("metric ~ label", df, groups="conv").fit()
+    >>> within = smf.ols("metric ~ label", df, groups="conv", absorb="conv").fit()
+    >>> table = sma.regression_table({"Pooled": pooled, "Within": within}, keep="label")
+    >>> table.to_frame().loc["conv FE"].tolist()
+    ['No', 'Yes']
+    >>> latex = table.as_latex()
     """
-    if isinstance(results, Mapping):
-        model_names, results = model_names or list(results), results.values()
-    results = list(results) if isinstance(results, Iterable) else [results]
-    if not results or not all(hasattr(each, "_table_facts") for each in results):
+    names, listed = zip(*name_results(results, model_names, "regression_table"), strict=True)
+    facts = [facts_of(result) for result in listed]
+    ratio_names = _ratio_names(facts, exponentiate, odds_ratios)
+    style = CellStyle(
+        below=[check_choice("below", kind, BELOW) for kind in _as_list(below)],
+        other_pvalues=_other_pvalues(pvalues),
+        stars=sorted((check_share("stars", level) for level in stars or ()), reverse=True),
+        alpha=check_share("alpha", alpha),
+        digits=check_count("digits", digits, 0),
+    )
+    coefficients = Coefficients(facts)
+    shown = coefficients.choose(keep, drop, order)
+    term_labels = _checked_labels(term_labels or {}, coefficients, facts)
+
+    head = [
+        ["", *(str(term_labels.get(fact.response, fact.response)) for fact in facts)],
+        ["", *(fact.kind for fact in facts)],
+    ]
+    if any(ratio_names):
+        head.append(["", *(f"({name})" if name else "" for name in ratio_names)])
+    columns = [_column(*each, style) for each in zip(listed, facts, ratio_names, strict=True)]
+    labels = coefficients.labels(shown, term_labels)
+    slopes = {name: labels[name] for name in shown if name not in coefficients.thresholds}
+    thresholds = {name: f"Threshold {labels[name]}" for name in shown if name in coefficients.thresholds}
+    thresholds |= {name: labels[name] for name in thresholds if name in term_labels}
+    controls = footer.control_rows(facts, shown, term_labels)
+    controls += footer.own_rows(extra_rows or {}, len(facts), style.digits)
+    statistics = footer.statistic_rows(facts, stats, stat_labels or {}, term_labels, style.digits)
+
+    rows, rules = head, []
+    for block in (_rows(slopes, columns, style), _rows(thresholds, columns, style), controls, statistics):
+        if block:
+            rules.append(len(rows))
+            rows += block
+    all_notes = style.notes()
+    if any(column[name][0].endswith("†") for column in columns for name in shown if name in column):
+        all_notes.append(GUARD_NOTE)
+    all_notes += _as_list(notes)
+    return Table(["", *names], rows, "l" + "c" * len(names), rules, all_notes, caption, label, wide=wide)
+
+
+def _as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _other_pvalues(pvalues: bool | str | Sequence[str]) -> list[str]:
+    if isinstance(pvalues, bool):
+        return ["naive", "chelton", "boot"] if pvalues else []
+    kinds = ["boot" if kind == "bootstrap" else kind for kind in _as_list(pvalues or ())]
+    return [check_choice("pvalues", kind, OTHER_PVALUES) for kind in kinds]
+
+
+def _ratio_names(facts: Sequence[Facts], exponentiate: bool | Sequence[bool], odds_ratios: bool) -> list[str]:
+    """For each result, what its exponentiated coefficients are called; nothing if they are shown as they are."""
+    if check_flag("odds_ratios", odds_ratios):
+        if exponentiate is not False:
+            raise ValueError("Give odds_ratios or exponentiate, not both.")
+        exponentiate = [fact.ratio_name == ODDS_RATIOS for fact in facts]
+        if not any(exponentiate):
+            raise ValueError("odds_ratios=True needs a logit among the results. For other ratios use exponentiate.")
+    if isinstance(exponentiate, Iterable):
+        flags = [check_flag("exponentiate", flag) for flag in exponentiate]
+        if len(flags) != len(facts):
+            raise ValueError(f"exponentiate has {len(flags)} entries for {len(facts)} results.")
+        return [(fact.ratio_name or "exp b") if flag else "" for fact, flag in zip(facts, flags, strict=True)]
+    if check_flag("exponentiate", exponentiate) and not any(fact.ratio_name for fact in facts):
         raise ValueError(
-            "regression_table takes fitted results of this package. Pass statsmodels' own through sma.wrap."
+            "exponentiate=True needs a model with a logit or log link. To exponentiate any other, give a list with "
+            "True or False for each result."
         )
-    names = [f"({j + 1})" for j in range(len(results))] if model_names is None else list(map(str, model_names))
-    if len(names) != len(results):
-        raise ValueError(f"model_names has {len(names)} entries for {len(results)} results.")
-    facts: list[TableFacts] = [each._table_facts() for each in results]
-    odds = [check_flag("odds_ratios", odds_ratios) and fact.kind == "Logit" for fact in facts]
-    if odds_ratios and not any(odds):
-        raise ValueError("odds_ratios=True needs a logit among the results.")
-    below, digits = check_choice("below", below, ("se", "ci", "p")), check_count("digits", digits, 0)
-    pvalues = ("naive", "chelton", "boot") if pvalues is True else _as_list(pvalues or ())
-    others = [check_choice("pvalues", {"bootstrap": "boot"}.get(each, each), OTHER_PVALUES) for each in pvalues]
-    stars = sorted((check_share("stars", level) for level in stars or ()), reverse=True)
-    labels, shown = dict(term_labels or {}), _choose(facts, keep, drop, order)
-    _expand(facts, [name for name in labels if name not in {fact.response for fact in facts}], "term_labels")
-
-    columns = [
-        _cells(each, is_odds, below, others, stars, alpha, digits) for each, is_odds in zip(results, odds, strict=True)
-    ]
-    rows = [
-        ["", *(str(labels.get(fact.response, fact.response)) for fact in facts)],
-        ["", *(fact.kind + " (odds ratios)" * is_odds for fact, is_odds in zip(facts, odds, strict=True))],
-    ]
-    for name in shown:
-        stubs = [str(labels.get(name, name)), "", *(f"p {OTHER_PVALUES[kind]}" for kind in others)]
-        rows += [
-            [stub, *(column[name][i] if name in column else "" for column in columns)] for i, stub in enumerate(stubs)
-        ]
-    footer = _footer(results, facts, digits)
-    meaning = {
-        "se": "Standard errors in parentheses.",
-        "ci": f"{100 * (1 - alpha):g}% intervals in brackets.",
-        "p": "p-values in parentheses.",
-    }
-    legend = ", ".join(f"{'*' * (i + 1)} p < {level:g}" for i, level in enumerate(stars))
-    notes = [meaning[below], *filter(None, [legend])]
-    return Table(["", *names], rows + footer, "l" + "c" * len(names), (2, len(rows)), notes, caption, label)
+    return [fact.ratio_name if exponentiate else "" for fact in facts]
 
 
-def _as_list(names: Any) -> list[Any]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _expand(facts: list[TableFacts], names: Any, option: str) -> list[str]:
-    """The coefficients that some coefficient or term names stand for."""
-    known: dict[str, list[str]] = {}
-    for term, columns in (item for fact in facts for item in fact.terms.items()):
-        known.setdefault(term, []).extend(columns)
-        known |= {column: known.get(column, [column]) for column in columns}
-    for name in (names := _as_list(names)):
+def _checked_labels(labels: Mapping[str, str], coefficients: Coefficients, facts: Sequence[Facts]) -> Mapping[str, str]:
+    known = coefficients.variables()
+    for fact in facts:
+        known |= {fact.response, *fact.absorbed, *(way.name for way in fact.clusters)}
+    for name in labels:
         if name not in known:
-            raise ValueError(f"{option} names {name!r}, which no result has.{suggestion(name, known)}")
-    return [column for name in names for column in known[name]]
+            raise ValueError(f"term_labels names {name!r}, which no result has.{suggestion(name, sorted(known))}")
+    return labels
 
 
-def _choose(facts: list[TableFacts], keep: Any, drop: Any, order: Any) -> list[str]:
-    everything = [column for fact in facts for columns in fact.terms.values() for column in columns]
-    # As in journals, the constant comes last.
-    everything.sort(key=lambda name: name in ("Intercept", "const"))
-    kept = everything if keep is None else _expand(facts, keep, "keep")
-    dropped, first = (
-        _expand(facts, () if names is None else names, option) for names, option in ((drop, "drop"), (order, "order"))
-    )
-    return [name for name in dict.fromkeys(first + kept) if name in kept and name not in dropped]
+def _rows(labels: Mapping[str, str], columns: Sequence[Mapping[str, list[str]]], style: CellStyle) -> list[list[str]]:
+    """The lines of some coefficients, across all results."""
+    return [
+        [stub, *(column[name][line] if name in column else "" for column in columns)]
+        for name, label in labels.items()
+        for line, stub in enumerate([label, *style.stubs()])
+    ]
 
 
-def _cells(
-    result: Any, odds: bool, below: str, others: list[str], stars: list[float], alpha: float, digits: int
-) -> dict[str, list[str]]:
-    params = result.params
-    estimates, errors, pvalues = params.to_numpy(), np.asarray(result.bse), np.asarray(result.pvalues)
-    limits = np.asarray(result.conf_int(alpha)) if below == "ci" else np.zeros((len(params), 2))
-    if odds:
+def _numbers(result: Reportable, fact: Facts, ratio_name: str, style: CellStyle) -> pd.DataFrame:
+    """A row for each coefficient, with only what the table prints: intervals and the bootstrap can take time."""
+    numbers = pd.DataFrame({"estimate": result.params})
+    numbers["se"] = np.asarray(result.bse)
+    numbers["p"] = np.asarray(result.pvalues)
+    numbers["guarded"] = np.asarray(guarded_of(result))
+    numbers[["low", "high"]] = np.asarray(result.conf_int(style.alpha)) if "ci" in style.below else np.nan
+    numbers["df"] = np.asarray(result.df_inference) if "df" in style.below else np.nan
+    for kind in style.other_pvalues:
+        numbers[kind] = np.asarray(getattr(result, f"pvalues_{kind}", np.nan))
+    numbers["is_threshold"] = numbers.index.isin(fact.thresholds)
+    if ratio_name:
+        slopes, on_log_scale = ~numbers.is_threshold, ["estimate", "low", "high"]
         with np.errstate(over="ignore"):
-            estimates, errors, limits = np.exp(estimates), np.exp(estimates) * errors, np.exp(limits)
-    further = [getattr(result, f"pvalues_{kind}").to_numpy() for kind in others]
-    cells = {}
-    for j, name in enumerate(params.index):
-        tiny = 0 < max(abs(estimates[j]), errors[j]) < 0.5 * 10**-digits
-        estimate, error, low, high = (
-            f"{x:.1e}" if tiny else format_number(x, digits) for x in (estimates[j], errors[j], *limits[j])
-        )
-        under = {"se": f"({error})", "ci": f"[{low}, {high}]", "p": f"({format_p(pvalues[j], max(digits, 3))})"}[below]
-        marks = "*" * sum(pvalues[j] < level for level in stars)
-        cells[name] = [
-            estimate + marks,
-            "(n/a)" if math.isnan(errors[j]) else under,
-            *(format_p(each[j], max(digits, 3)) for each in further),
-        ]
-    return cells
+            numbers.loc[slopes, on_log_scale] = np.exp(numbers.loc[slopes, on_log_scale])
+        numbers.loc[slopes, "se"] *= numbers.estimate[slopes]
+    return numbers
 
 
-def _span(values: Any, digits: int) -> str:
-    """One number, or a range where the terms have different metrics."""
-    values = values[~np.isnan(values)]
-    return (
-        " to ".join(dict.fromkeys(format_number(x, digits) for x in (values.min(), values.max())))
-        if len(values)
-        else ""
-    )
+def _column(result: Reportable, fact: Facts, ratio_name: str, style: CellStyle) -> dict[str, list[str]]:
+    """One result's lines for each of its coefficients."""
+    numbers = _numbers(result, fact, ratio_name, style)
+    return {name: _cells(row, style) for name, row in zip(numbers.index, numbers.to_dict("records"), strict=True)}
 
 
-def _footer(results: list[Any], facts: list[TableFacts], digits: int) -> list[list[str]]:
-    columns = []
-    for result, fact in zip(results, facts, strict=True):
-        errors = ERROR_NAMES.get(result.cov_type, result.cov_type)
-        if fact.two_way and result.cov_type not in ("nonrobust", "chelton", "hac-panel"):
-            errors = "two-way " + errors.replace("CR2", "CR3")
-        column = {"Turns": f"{result.nobs:,}", "Conversations": f"{result.n_groups:,}", "Errors": errors}
-        column |= {
-            "ρ₁": _span(result.rho1.to_numpy()[fact.described], digits),
-            "n_eff": _span(result.n_eff.to_numpy()[fact.described], 0),
-        }
-        column |= {name: format_number(value, digits) for name, value in fact.fit.items()}
-        columns.append(column | ({} if fact.absorbed is None else {"Fixed effects": str(fact.absorbed)}))
-    stubs = sorted(dict.fromkeys(stub for column in columns for stub in column), key=lambda stub: stub == "Errors")
-    return [[stub, *(column.get(stub, "") for column in columns)] for stub in stubs]
+def _cells(numbers: Mapping[str, float], style: CellStyle) -> list[str]:
+    if math.isnan(numbers["estimate"]):
+        return ["n/a", *("" for _ in style.stubs())]
+    # Beside an error of 0.1, an estimate of 0.0001 is best read as 0.000. Beside one of 0.00001 it is not.
+    error_shows = 10**-style.digits <= numbers["se"] < 2**53
+    write = format_number if error_shows else format_faithfully
+    estimate, error, low, high = (write(numbers[name], style.digits) for name in ("estimate", "se", "low", "high"))
+    p_digits = max(style.digits, 3)
+    pvalue = format_p(numbers["p"], p_digits) or "n/a"
+    lines = {
+        "se": f"({error or 'n/a'})",
+        "ci": f"[{low}, {high}]" if low else "(n/a)",
+        "p": pvalue if style.is_named("p") else f"({pvalue})",
+        "df": format_number(numbers["df"], 1),
+    }
+    # That a threshold differs from zero says nothing.
+    n_stars = 0 if numbers["is_threshold"] else sum(numbers["p"] < level for level in style.stars)
+    marks = "*" * n_stars + ("†" if numbers["guarded"] else "")
+    others = [format_p(numbers[kind], p_digits) for kind in style.other_pvalues]
+    return [estimate + marks, *(lines[kind] for kind in style.below), *others]

@@ -73,7 +73,8 @@ def _excel_cell(value: object) -> object:
     if isinstance(value, Integral):
         return int(value) if abs(int(value)) < EXCEL_WHOLE_NUMBERS_BELOW else str(value)
     if isinstance(value, Real) and math.isfinite(value):
-        return float(value)
+        may_be_long_id = EXCEL_WHOLE_NUMBERS_BELOW <= abs(float(value)) <= 2**53
+        return f"{float(value):.0f}" if may_be_long_id and value % 1 == 0 else float(value)
     if isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None and value.year >= 1900:
         return value
     text = printable(value)

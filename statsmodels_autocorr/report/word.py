@@ -68,7 +68,7 @@ def save_docx(grid: Grid, path: Path) -> None:
             edges.append("bottom")
         for cell, text, letter in zip(row.cells, texts, grid.alignment, strict=True):
             cell.text = text
-            cell.paragraphs[0].alignment = WD_ALIGN_PARAGRAPH[SIDES[letter].upper()]
+            cell.paragraphs[0].alignment = getattr(WD_ALIGN_PARAGRAPH, SIDES[letter].upper())
             _draw_rules(cell, edges)
     for note in grid.notes:
         document.add_paragraph(one_line(note))

@@ -35,16 +35,16 @@ def odd(df):
 
 
 def test_cells_come_from_each_result(results):
-    frame = sma.regression_table(results, pvalues=True).to_frame()
+    frame = sma.regression_table(results, pvalues=True, stats=["n_eff", "cov_type"]).to_frame()
     at = list(frame.index).index("label")
     for res, column in ((results[0], "(1)"), (results[2], "(3)")):
         stars = "*" * sum(res.pvalues["label"] < level for level in (0.1, 0.05, 0.01))
         assert list(frame[column][at : at + 2]) == [f"{res.params['label']:.3f}{stars}", f"({res.bse['label']:.3f})"]
         assert frame[column].iloc[at + 4] == f"{res.pvalues_boot['label']:.3f}"
-        assert frame[column]["n_eff"] == f"{res.n_eff['label']:.0f}"
+        assert frame[column]["n_eff (Schessl)"] == f"{res.n_eff['label']:.0f}"
     assert frame["(2)"].iloc[at] == ""
     assert list(frame.loc["Errors"]) == ["guarded CR2", "CR1", "Chelton"]
-    assert list(frame.loc["R²"]) == [f"{results[0].rsquared:.3f}", "", ""]
+    assert list(sma.regression_table(results).to_frame().loc["R²"]) == [f"{results[0].rsquared:.3f}", "", ""]
 
 
 def test_options(results):
@@ -58,8 +58,8 @@ def test_options(results):
         term_labels={"label": "Flag"},
     )
     frame, (low, high) = table.to_frame(), np.exp(results[1].conf_int().loc["metric"])
-    assert [name for name in frame.index if name][:5] == ["metric", "model[T.b]", "model[T.c]", "Flag", "Turns"]
-    assert frame["B"].iloc[3] == f"[{low:.2f}, {high:.2f}]"
+    assert [name for name in frame.index if name][:4] == ["metric", "model = b", "model = c", "Flag"]
+    assert frame["B"].iloc[4] == f"[{low:.2f}, {high:.2f}]"
     assert "model" not in sma.regression_table(results, keep="label").as_text()
     for options, cause in (
         ({"keep": "lable"}, "'label'"),
