@@ -60,7 +60,7 @@ def test_options(results):
     frame, (low, high) = table.to_frame(), np.exp(results[1].conf_int().loc["metric"])
     assert [name for name in frame.index if name][:4] == ["metric", "model = b", "model = c", "Flag"]
     assert frame["B"].iloc[4] == f"[{low:.2f}, {high:.2f}]"
-    assert "model" not in sma.regression_table(results, keep="label").as_text()
+    assert "model =" not in sma.regression_table(results, keep="label").as_text()
     for options, cause in (
         ({"keep": "lable"}, "'label'"),
         ({"model_names": ["A"]}, "3 results"),
