@@ -65,6 +65,7 @@ def own_rows(extra_rows: Mapping[str, Sequence[object]], n_results: int, digits:
 
 def statistic_rows(
     facts: Sequence[TableFacts],
+    shown: Sequence[str],
     stats: str | Sequence[str] | None,
     stat_labels: Mapping[str, str],
     term_labels: Mapping[str, str],
@@ -86,7 +87,7 @@ def statistic_rows(
         if name == "n_groups":
             rows += _cluster_rows(facts, stat_labels, term_labels)
         else:
-            rows.append([str(labels.get(name, name)), *(_statistic(fact, name, digits) for fact in facts)])
+            rows.append([str(labels.get(name, name)), *(_statistic(fact, name, shown, digits) for fact in facts)])
     return [row for row in rows if any(row[1:])]
 
 
@@ -120,14 +121,15 @@ def _cluster_rows(
     return [[stub(way), *(f"{each[way]:,}" if way in each else "" for each in counts)] for way in ways]
 
 
-def _statistic(fact: TableFacts, name: str, digits: int) -> str:
+def _statistic(fact: TableFacts, name: str, shown: Sequence[str], digits: int) -> str:
     """One cell, which is empty if the result has no such statistic."""
     if name == "cov_type":
         return fact.errors
     value = fact.measures[name] if name in fact.measures else getattr(fact.fitted, name, "")
     style = "count" if name in COUNTS else ",.1f" if name == "df_inference" else f"z,.{digits}f"
     if isinstance(value, pd.Series) and set(fact.described) <= set(value.index):
-        values = value[list(fact.described)].dropna()
+        terms = [term for term in fact.described if term in shown] or list(fact.described)
+        values = value[terms].dropna()
         ends = [format_cell(end, digits, style) for end in (values.min(), values.max())]
         return " to ".join(dict.fromkeys(ends))
     if not isinstance(value, Real | str):

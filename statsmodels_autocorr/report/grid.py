@@ -26,6 +26,7 @@ class Grid:
     label: str | None = None
     values: pd.DataFrame | None = None  # what spreadsheets get in place of the rounded cells, if anything
     wide: bool = False
+    n_subheadings: int = 0  # the first rows, which belong with the headings
 
     def __post_init__(self) -> None:
         check_flag("wide", self.wide)
@@ -43,12 +44,7 @@ def column_lengths(grid: Grid) -> list[int]:
     return [max(map(len, cells)) for cells in zip(grid.headings, *grid.rows, strict=True)]
 
 
-def text_width(grid: Grid) -> int:
-    """The table's width in characters, with two between columns."""
-    return sum(length + 2 for length in column_lengths(grid))
-
-
 def note_lines(grid: Grid) -> list[str]:
     """The notes, folded to about the table's width."""
-    width = max(text_width(grid), NARROWEST_NOTE)
+    width = max(sum(length + 2 for length in column_lengths(grid)), NARROWEST_NOTE)
     return [line for note in grid.notes for line in textwrap.wrap(note, width, break_on_hyphens=False)]

@@ -4,13 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from .grid import Grid, note_lines, text_width
+from .grid import Grid, column_lengths, note_lines
 from .text import SMALL_TYPE, escape_latex, latex_stand_ins
 
 MAX_FLOAT_ROWS = 45
-# About what an article's page holds, in normal type.
-MAX_NORMAL_TYPE_CHARACTERS = 78
-MAX_NORMAL_TYPE_COLUMNS = 7
+# In ems: a little over an average character's width, and the space between two columns.
+CHARACTER_WIDTH, COLUMN_GAP = 0.52, 1.2
 
 NUMBER = r"<?-?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?|inf)"
 # One number with its stars, or a range or an interval, perhaps in brackets.
@@ -20,7 +19,8 @@ SIGNS = str.maketrans({"-": "$-$", "<": "$<$", "%": r"\%", "[": "{[}", "]": "{]}
 
 
 def as_latex(grid: Grid) -> str:
-    head = ["\\toprule", _row([escape_latex(heading) for heading in grid.headings]), "\\midrule"]
+    headings = [grid.headings, *grid.rows[: grid.n_subheadings]]
+    head = ["\\toprule", *(_row([escape_latex(heading) for heading in row]) for row in headings), "\\midrule"]
     foot = ["\\bottomrule"]
     for line in note_lines(grid):
         foot.append(_row([rf"\multicolumn{{{len(grid.headings)}}}{{l}}{{\footnotesize {escape_latex(line)}}}"]))
@@ -29,20 +29,19 @@ def as_latex(grid: Grid) -> str:
         title.append(rf"\caption{{{escape_latex(grid.caption)}}}")
     if grid.label:
         title.append(rf"\label{{{grid.label}}}")
-    is_crowded = len(grid.headings) > MAX_NORMAL_TYPE_COLUMNS or text_width(grid) > MAX_NORMAL_TYPE_CHARACTERS
-    size = SMALL_TYPE if is_crowded else ""
+    size = _type_size(grid)
 
     # A longtable cannot span two columns, so a wide table stays a float at any length.
     if len(grid.rows) > MAX_FLOAT_ROWS and not grid.wide:
         first_head = [_row(["".join(title)]), *head] if title else head
         lines = [*first_head, "\\endfirsthead", *head, "\\endhead", *_body(grid), *foot]
-        latex = _sized(size, _environment("longtable", lines, grid.alignment))
+        latex = "{" + size + _environment("longtable", lines, grid.alignment) + "}"
     else:
         tabular = _environment("tabular", [*head, *_body(grid), *foot], grid.alignment)
         if title or grid.wide:
             latex = _environment("table*" if grid.wide else "table", ["\\centering", *title, size + tabular])
         else:
-            latex = _sized(size, tabular)
+            latex = "{" + size + tabular + "}"
     return latex_stand_ins(latex) + latex + "\n"
 
 
@@ -51,8 +50,11 @@ def _environment(name: str, lines: Sequence[str], columns: str = "") -> str:
     return "\n".join([rf"\begin{{{name}}}{argument}", *lines, rf"\end{{{name}}}"])
 
 
-def _sized(size: str, latex: str) -> str:
-    return f"{{{size}{latex}}}" if size else latex
+def _type_size(grid: Grid) -> str:
+    """A line that turns to small type if the table is wider than the text, whose width only the document knows."""
+    width = sum(CHARACTER_WIDTH * length + COLUMN_GAP for length in column_lengths(grid))
+    # TeX has no lengths beyond about 1,600 ems.
+    return rf"\ifdim\linewidth<{min(width, 500):.0f}em {SMALL_TYPE.strip()}\fi" + "\n"
 
 
 def _row(cells: Sequence[str]) -> str:
@@ -60,10 +62,11 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _body(grid: Grid) -> list[str]:
-    columns = [_column([row[j] for row in grid.rows], letter) for j, letter in enumerate(grid.alignment)]
+    rows = grid.rows[grid.n_subheadings :]
+    columns = [_column([row[j] for row in rows], letter) for j, letter in enumerate(grid.alignment)]
     lines = []
-    for position, cells in enumerate(zip(*columns, strict=True)):
-        if position in grid.rules:
+    for position, cells in enumerate(zip(*columns, strict=True), grid.n_subheadings):
+        if lines and position in grid.rules:
             lines.append("\\midrule")
         lines.append(_row(cells))
     return lines

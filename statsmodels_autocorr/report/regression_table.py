@@ -104,7 +104,7 @@ def regression_table(
     stats : list of str, optional
         The results' attributes to print at the foot, such as ``"aic"``, ``"rho1"`` or ``"n_eff"``. By default
         ``nobs``, ``n_groups``, ``rho1_pooled``, ``n_eff_cluster``, each model's own measures, and ``cov_type``.
-        An attribute with a value for each term is given as a range.
+        An attribute with a value for each term is given as a range over the terms that are shown.
     stat_labels : dict, optional
         Other names for those rows, by attribute: ``{"nobs": "Replies"}``.
     extra_rows : dict, optional
@@ -165,9 +165,9 @@ def regression_table(
     thresholds |= {name: labels[name] for name in thresholds if name in term_labels}
     controls = footer.control_rows(facts, shown, term_labels)
     controls += footer.own_rows(extra_rows or {}, len(facts), style.digits)
-    statistics = footer.statistic_rows(facts, stats, stat_labels or {}, term_labels, style.digits)
+    statistics = footer.statistic_rows(facts, shown, stats, stat_labels or {}, term_labels, style.digits)
 
-    rows, rules = head, []
+    rows, rules = list(head), []
     for block in (_rows(slopes, columns, style), _rows(thresholds, columns, style), controls, statistics):
         if block:
             rules.append(len(rows))
@@ -176,7 +176,8 @@ def regression_table(
     if any(column[name][0].endswith("†") for column in columns for name in shown if name in column):
         all_notes.append(GUARD_NOTE)
     all_notes += _as_list(notes)
-    return Table(["", *names], rows, "l" + "c" * len(names), rules, all_notes, caption, label, wide=wide)
+    alignment = "l" + "c" * len(names)
+    return Table(["", *names], rows, alignment, rules, all_notes, caption, label, wide=wide, n_subheadings=len(head))
 
 
 def _as_list(names: str | Iterable[str]) -> list[str]:

@@ -16,7 +16,7 @@ from .text import escape_spreadsheet, printable
 EXCEL_WHOLE_NUMBERS_BELOW = 10**15
 EXCEL_MAX_CHARACTERS = 32_767
 EXCEL_MAX_ROWS, EXCEL_MAX_COLUMNS = 1_048_576, 16_384
-NARROWEST_COLUMN, WIDEST_COLUMN = 11, 60
+NARROWEST_COLUMN, WIDEST_COLUMN = 14, 60
 
 
 def _contents(grid: Grid) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from .text import one_line
 if TYPE_CHECKING:
     from docx.table import _Cell
 
-# All lengths are in points. The font is one whose widths are the same wherever the file is opened.
+# All lengths are in points.
 FONT = "Times New Roman"
 PAGE_SHORT, PAGE_LONG, MARGIN = 612, 792, 72
 CELL_PADDING = 12
@@ -22,7 +22,7 @@ CELL_PADDING = 12
 UPRIGHT, SIDEWAYS = PAGE_SHORT - 2 * MARGIN, PAGE_LONG - 2 * MARGIN
 LAYOUTS = [(UPRIGHT, 10), (UPRIGHT, 9), (UPRIGHT, 8), (SIDEWAYS, 9), (SIDEWAYS, 8), (SIDEWAYS, 7)]
 # A name longer than this, in ems, may be folded.
-FOLDED_NAME = 16
+FOLDED_NAME = 20
 WORD_MAX_COLUMNS = 63
 
 
@@ -61,10 +61,10 @@ def save_docx(grid: Grid, path: Path) -> None:
         column.width = Pt(width)
     for position, texts in enumerate([headings, *rows], -1):
         row = table.add_row()
-        if position == -1:
+        if position < grid.n_subheadings:
             row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeated on each page
-        edges = ["top"] if position in (-1, 0, *grid.rules) else []
-        if position in (-1, len(rows) - 1):
+        edges = ["top"] if position in (-1, grid.n_subheadings, *grid.rules) else []
+        if position == len(rows) - 1:
             edges.append("bottom")
         for cell, text, letter in zip(row.cells, texts, grid.alignment, strict=True):
             cell.text = text
@@ -108,13 +108,13 @@ def _layout(headings: list[str], rows: list[list[str]], alignment: str) -> tuple
 
 
 def _ems(text: str) -> float:
-    """A little more than the text's width in `FONT`, in multiples of the type size."""
+    """The text's width in multiples of the type size, even in DejaVu Serif, the wide font that may replace `FONT`."""
     return sum(map(_character_ems, text))
 
 
 def _character_ems(character: str) -> float:
-    if character in " .,:;()[]-ijlftr":
-        return 0.34
+    if character in " .,:;()[]-ijlft":
+        return 0.41
     if character in "mwMW%@" or unicodedata.east_asian_width(character) in "WF":
-        return 1
-    return 0.73 if character.isupper() else 0.57
+        return 1.05
+    return 0.85 if character.isupper() or character in "<>=×+" else 0.65
