@@ -138,10 +138,10 @@ def frame_table(
     >>> import statsmodels_autocorr as sma
     >>> frame = pd.DataFrame({"effect": [0.25, 2e-5], "p": [1e-9, 0.4]}, index=["tone", "length"])
     >>> sma.frame_table(frame, formats={"p": "p"})
-               effect       p
-    ------  ---------  ------
-    tone        0.250  <0.001
-    length    2.0e-05   0.400
+              effect       p
+    ------  --------  ------
+    tone       0.250  <0.001
+    length   2.0e-05   0.400
     """
     digits = check_count("digits", digits, 0)
     if isinstance(frame, pd.Series):
