@@ -34,8 +34,16 @@ LATEX_MATH = {
     "−": "-",
     "′": "'",
 }
+# These are errors in LaTeX's default font encoding, so they are taken from the T1 encoding.
+LATEX_T1 = {
+    **_commands("ÐðÞþĐđŊŋ", "DH dh TH th DJ dj NG ng"),
+    **_commands("«»‹›„‚", "guillemotleft guillemotright guilsinglleft guilsinglright quotedblbase quotesinglbase"),
+}
+OGONEKS = dict(zip("ĄąĘęĮįǪǫŲų˛", "AaEeIiOoUu ", strict=True))
 LATEX = str.maketrans(
     {
+        **{character: rf"\UseTextSymbol{{T1}}{{{command}}}" for character, command in LATEX_T1.items()},
+        **{character: rf"\UseTextAccent{{T1}}{{\k}}{{{letter}}}" for character, letter in OGONEKS.items()},
         **{character: rf"\ensuremath{{{command}}}" for character, command in LATEX_MATH.items()},
         **{character: "\\" + character for character in "&%$#_{}"},
         # LaTeX has no commands for the Greek letters that look like Latin ones.
