@@ -1,3 +1,5 @@
+import sys
+
 import brute
 import numpy as np
 import pytest
@@ -6,12 +8,7 @@ from pytest import approx
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
+from statsmodels_autocorr.report.forest import plot_forest
 
 
 @pytest.fixture
@@ -59,3 +56,64 @@ def test_many_long_names_neither_overlap_nor_leave_the_figure():
     figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert len(boxes) == 66 and all(box.count_overlaps(boxes) == 1 and box.x0 >= 0 for box in boxes)
+
+
+def drawn(figure):
+    """The intervals of each series, as an array of segments."""
+    return [np.array([each for each in lines.get_segments() if len(each)]) for lines in figure.axes[0].collections]
+
+
+def test_results_side_by_side(res, df):
+    other = smf.ols("metric ~ x + model", df, groups="conv").fit("CR1")
+    figure = plot_forest({"_first": res, "$5 or $6": other}, ["x", "model"], alpha=0.1)
+    first, second = drawn(figure)
+    assert first[:, :, 0] == approx(res.conf_int(0.1).loc[["x"]].to_numpy())
+    assert second[:, :, 0] == approx(other.conf_int(0.1).loc[["x", "model[T.b]", "model[T.c]"]].to_numpy())
+    assert first[0, 0, 1] < second[0, 0, 1]
+    ax = figure.axes[0]
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["x", "model = b", "model = c"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_first", "$5 or $6"]
+
+
+@pytest.fixture
+def events():
+    data = sma.datasets.conversations(40, 4)
+    return data.assign(event=data.turn.map({1: -10, 2: -1, 3: 0, 4: 2}), arm=data.conv % 2)
+
+
+def test_a_factor_along_its_values(events, engine):
+    study = smf.ols("metric ~ C(event, Treatment(-1)) + label", events, groups="conv").fit()
+    figure = plot_forest(study, along="event", reference=-1)
+    (segments,) = drawn(figure)
+    assert list(segments[:, 0, 0]) == [-10, 0, 2]
+    assert segments[:, :, 1] == approx(study.conf_int().filter(like="event", axis=0).to_numpy())
+    assert figure.axes[0].lines[-1].get_xydata().tolist() == [[-1, 0]]
+
+
+def test_an_interaction_along_its_factor(events, engine):
+    study = smf.ols("metric ~ C(event) * C(arm)", events, groups="conv").fit()
+    (segments,) = drawn(plot_forest(study, along="event:arm", reference=-10))
+    assert list(segments[:, 0, 0]) == [-1, 0, 2]
+    assert segments[:, :, 1] == approx(study.conf_int().filter(like=":", axis=0).to_numpy())
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ({"along": "label"}, "one factor"),
+        ({"along": "evnt"}, "Did you mean 'event'"),
+        ({"along": "event", "reference": 2}, "has a coefficient"),
+        ({"along": "event", "terms": "label"}, "not both"),
+        ({"reference": 2}, "goes with along"),
+        ({"terms": []}, "no coefficient"),
+    ],
+)
+def test_a_forest_that_cannot_be_drawn_says_why(events, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        plot_forest(smf.ols("metric ~ C(event) + label", events, groups="conv").fit(), **options)
+
+
+def test_a_missing_extra_is_named(res, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"\.\[plot\]"):
+        res.plot_forest()
