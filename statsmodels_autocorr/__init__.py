@@ -11,6 +11,7 @@ from .protocol.diagnosis import diagnose
 from .protocol.holdout import split
 from .protocol.permutation import permutation_test
 from .protocol.screen import screen
+from .report.forest import plot_forest
 from .report.regression_table import regression_table
 from .report.table import frame_table
 
@@ -34,6 +35,7 @@ __all__ = [
     "frame_table",
     "lag",
     "permutation_test",
+    "plot_forest",
     "regression_table",
     "rolling_mean",
     "screen",
