@@ -1,18 +1,25 @@
 """A formula or arrays as a checked design: the only place that decides which rows are usable."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from ..arrays import Array, all_finite, copy_columns
+from ..hints import Frame
 from .design import Design, Roles
+from .formulas import syntax
 from .formulas.coding import Coding
-from .formulas.engines import check_size
-from .formulas.formula import MAX_TEXT_LEVELS, Formula
+from .formulas.engines import FormulaicEngine, PatsyEngine, check_size
+from .formulas.formula import Formula
+from .formulas.inputs import MAX_TEXT_LEVELS, Inputs, complete_rows, prepared, read_inputs
+from .ids import warn_of_twin_levels
 from .panel import Grouping, Keys
-from .source import Source, check_finite, cut, numbers, ordered_codes, plain
+from .source import Source, as_pandas, check_finite, cut, numbers, ordered_codes, plain
+from .spacing import Spacing, warn_of_removed_rows
 
 EQUAL_GROUPS = "equal_groups"
 
@@ -25,6 +32,7 @@ def _covariate(values: pd.Series) -> Array:
         return numbers(values, "covar")[None]
     codes, levels = pd.factorize(values)
     check_size(len(levels), len(values), f"covar {values.name!r}")
+    warn_of_twin_levels(levels, values.name)
     return np.where(codes < 0, np.nan, codes == np.arange(max(len(levels), 1))[:, None])
 
 
@@ -33,11 +41,11 @@ class Rows:
 
     def __init__(self, table: Source, roles: Roles) -> None:
         self.table, self.roles = table, roles
-        keys = Keys(table, roles.groups, roles.series, roles.time)
+        self.keys = keys = Keys(table, roles.groups, roles.series, roles.time)
         self.equal_groups = isinstance(roles.weights, str) and roles.weights == EQUAL_GROUPS
         if self.equal_groups and len(keys.groups) > 1:
             raise ValueError(f"weights={EQUAL_GROUPS!r} needs one column in groups. Pass the weights that you mean.")
-        chosen = table.subset(roles.subset)
+        self.in_subset = chosen = table.subset(roles.subset)
         given = {"weights": None if self.equal_groups else roles.weights, "offset": roles.offset}
         given["exposure"] = roles.exposure
         extras = {role: self._numbers(spec, role, chosen) for role, spec in given.items() if spec is not None}
@@ -73,6 +81,13 @@ class Rows:
                 f"exposure must be positive, and {column.name!r} is not. Leave those rows out with subset=."
             )
         return values
+
+    def count_skips(self) -> int:
+        """How often a row in play is not the turn after the one before it, because the user left rows out."""
+        present = self.keys.present()
+        if np.array_equal(present, self.placed):
+            return 0
+        return int(np.count_nonzero(self.keys.panel(present).sequences.take(self.placed[present]).steps > 1))
 
     def complete(self) -> Array:
         keep = np.ones(len(self.panel.groups.codes), bool)
@@ -124,53 +139,104 @@ class Rows:
         if not self.placed.any():
             return ValueError("Every row lacks its groups, series or time, so no conversation is left.")
         factors = {factor.name: factor for factor in self.absorbed}
-        gaps = {name: int(pd.isna(values).sum()) for name, values in {**self.extras, **factors, **columns}.items()}
+        gaps = {
+            name: int(np.asarray(pd.isna(values)).sum())
+            for name, values in {**self.extras, **factors, **columns}.items()
+        }
         worst = max(gaps, key=gaps.__getitem__)
         return ValueError(f"No row is complete: {worst!r} is missing in {gaps[worst]:,} of {self.n_chosen:,} rows.")
 
 
-def read_formula(table: Source, formula: Formula, roles: Roles) -> tuple[Rows, Array, dict[str, pd.Series]]:
-    """The rows in play, which of them are complete, and the formula's columns on all of them."""
+def read_formula(table: Source, formula: Formula, roles: Roles) -> tuple[Rows, Array, Inputs]:
+    """The rows in play, which of them are complete, and the formula's inputs on all of them."""
     rows = Rows(table, roles)
-    columns = formula.read(table, rows.placed, rows.panel)
-    keep = rows.complete()
-    return rows, keep & formula.complete(columns, len(keep)), columns
+    if not rows.placed.any():
+        return rows, rows.complete(), Inputs(0, {})
+    inputs = read_inputs(formula, table, rows.in_subset, rows.placed, rows.panel)
+    return rows, rows.complete() & complete_rows(formula, inputs), inputs
 
 
-def from_formula(table: Source, formula: Formula, roles: Roles, fixed: Coding | None = None) -> Design:
-    """Build a design. With a ``fixed`` coding the table is one part of the data, and may have no usable row."""
-    rows, keep, columns = read_formula(table, formula, roles)
-    levels: list[Hashable] = []
-    if formula.ordinal:
-        for name in {use.name for use in formula.uses if use.in_response and not use.calls}:
-            columns[name], levels = ordered_codes(columns[name])
-    if fixed is None and not keep.any():
-        raise rows.none_left({formula.restore(name): values for name, values in columns.items()})
-    columns = {name: cut(values, keep) for name, values in columns.items()}
-    coding = fixed or Coding(formula, columns)
-    if fixed and not keep.any():
-        return rows.design(keep, np.empty((len(coding.names) + 1, 0)), coding.names, [""], coding=coding)
-    values, responses = coding.matrix(
-        formula.prepare(columns) if fixed else coding.columns, int(np.count_nonzero(keep))
-    )
-    design = rows.design(keep, values, coding.names, responses, coding=coding, response_levels=levels)
-    computed = formula.calls or len(responses) > 1 or any(use.calls for use in formula.uses)
-    if not computed or all_finite(design.values):
-        return design
-    for name, row in zip([*design.names, design.response_name], design.values, strict=True):
-        check_finite(row, name)
-    defined: Any = ~np.isnan(design.values).any(axis=0)
-    if fixed is None and not defined.any():
-        raise rows.none_left(dict(zip([*design.names, design.response_name], design.values, strict=True)))
-    design = design.take(defined) if fixed else design.recoded(defined)
-    design.n_missing += int((~defined).sum())
+def from_formula(table: Source, formula: Formula, roles: Roles) -> Design:
+    """Build a design from the whole of the data, and learn its coding."""
+    rows, keep, inputs = read_formula(table, formula, roles)
+    if not keep.any():
+        raise rows.none_left({formula.restore(name): values for name, values in inputs.columns.items()})
+    for transform in formula.counts_rows[:1]:
+        if n_places := rows.count_skips():
+            warn_of_removed_rows(transform, n_places)
+        else:
+            Spacing.of(rows.panel).warn_of_holes(transform)
+    inputs, levels = with_ordered_codes(formula, inputs.take(keep))
+    design = _coded(rows, keep, Coding.learn(formula, inputs), levels)
+    if not (defined := _defined(design)).all():
+        if not defined.any():
+            raise rows.none_left(dict(zip([*design.names, design.response_name], design.values, strict=True)))
+        design = replace(design.recoded(defined), n_missing=design.n_missing + int((~defined).sum()))
+    assert design.coding is not None
+    design.coding.warn_of_twin_levels()
     return design
+
+
+def from_coding(table: Source, coding: Coding, roles: Roles) -> Design:
+    """Build the design of one part of the data, which may have no usable row, under the coding of the whole."""
+    rows, keep, inputs = read_formula(table, coding.formula, roles)
+    if not keep.any():
+        nothing = coding.on(coding.taught.take(np.empty(0, int)))
+        return rows.design(keep, np.empty((len(coding.names) + 1, 0)), coding.names, [""], coding=nothing)
+    inputs, levels = with_ordered_codes(coding.formula, inputs.take(keep))
+    design = _coded(rows, keep, coding.on(prepared(coding.formula, inputs)), levels)
+    if (defined := _defined(design)).all():
+        return design
+    return replace(design.take(defined), n_missing=design.n_missing + int((~defined).sum()))
+
+
+def with_fitted_formula(
+    design: Design, text: str, frame: Frame, spec: object, scope: Mapping[str, Any], rows: Array
+) -> Design:
+    """A design with the coding of the statsmodels model that it was taken from.
+
+    ``frame`` and ``spec`` are that model's ``data.frame`` and ``data.model_spec``, and ``rows`` holds each design
+    row's position in ``frame``.
+    """
+    table, is_patsy = Source(frame), isinstance(spec, patsy.DesignInfo)
+    formula = Formula(text, table, scope, as_written=True, engine_name="patsy" if is_patsy else "formulaic")
+    columns = {name: table.column(name, "The formula") for name in formula.columns} | formula.outside
+    taught = Inputs(len(table), dict(columns))
+    engine = PatsyEngine([], spec) if is_patsy else FormulaicEngine([], spec, formula.namespace)
+    is_all_rows = np.array_equal(rows, np.arange(len(table)))
+    coding = Coding(formula, taught, taught if is_all_rows else taught.take(rows), engine)
+    coding.warn_of_twin_levels()
+    return replace(design, coding=coding)
+
+
+def with_ordered_codes(formula: Formula, inputs: Inputs) -> tuple[Inputs, list[Hashable]]:
+    """The inputs with an ordinal response as numbers, and its labels."""
+    name = syntax.bare_name(formula.response[0]) if formula.ordinal and formula.response else ""
+    if not isinstance(response := inputs.columns.get(name), pd.Series):
+        return inputs, []
+    codes, levels = ordered_codes(response)
+    return replace(inputs, columns=inputs.columns | {name: codes}), levels
+
+
+def _coded(rows: Rows, keep: Array, coding: Coding, levels: list[Hashable]) -> Design:
+    values, responses = coding.matrix()
+    return rows.design(keep, values, coding.names, responses, coding=coding, response_levels=levels)
+
+
+def _defined(design: Design) -> Array:
+    """The rows in which the formula's arithmetic gave numbers. Infinite ones are refused."""
+    if all_finite(design.values):
+        return np.ones(len(design.index), bool)
+    defined = ~np.isnan(design.values).any(axis=0)
+    for name, row in zip([*design.names, design.response_name], design.values, strict=True):
+        check_finite(row[defined], name)
+    return np.asarray(defined)
 
 
 def as_columns(values: Any, default_name: str) -> pd.DataFrame:
     """Any one- or two-dimensional input as a frame."""
     if hasattr(type(values), "to_pandas"):
-        values = values.to_pandas()
+        values = as_pandas(values)
     if isinstance(values, pd.Categorical):
         values = pd.Series(values)
     if isinstance(values, pd.Series):

@@ -107,20 +107,20 @@ class Design:
             panel=self.panel.take(keep),
             extras={"row": np.flatnonzero(keep)} | {name: cut(each, keep) for name, each in self.extras.items()},
             absorb=self.absorb and self.absorb.take(keep),
+            coding=self.coding and self.coding.on(self.coding.inputs.take(keep)),
             absorbed=[factor.take(keep) for factor in self.absorbed],
         )
 
     def recoded(self, keep: Array) -> "Design":
         """Fewer rows, and no columns for the factor levels that went with them."""
         design = self.take(keep)
-        if self.coding is None or not self.coding.covers(len(keep)) or not keep.any():
+        old = design.coding
+        if old is None or old.formula.as_written or not old.engine.levels or not keep.any():
             return design
-        coding = self.coding.take(keep)
-        values, _ = coding.matrix(coding.columns, len(design.index))
-        # Without such levels the first coding stands: a function of neighbouring rows must not see the gaps.
-        if coding.names == self.coding.names or not np.isfinite(values).all():
+        coding = Coding.learn(old.formula, old.inputs)
+        if coding.names == old.names:
             return design
-        values = np.vstack([values[: len(coding.names)], design.response])
+        values = np.vstack([coding.matrix()[0][: len(coding.names)], design.response])
         return replace(design, values=values, names=coding.names, coding=coding)
 
     def select(self, columns: Sequence[int]) -> "Design":

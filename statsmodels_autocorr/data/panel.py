@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, Self
 
@@ -12,9 +12,14 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from ..arrays import Array, stable_order
+from ..hints import Variables
+from .ids import check_types, factorize, hash_ids, warn_of_twin_levels
 from .source import Source, cut, plain
 
+__all__ = ["Grouping", "Keys", "Panel", "Sequences", "factorize", "hash_ids"]
+
 ORDERED_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+AS_GIVEN = slice(None)
 
 
 @dataclass(eq=False)
@@ -26,17 +31,29 @@ class Grouping:
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
-        raw: Any = values.values
+        """Group by ids."""
+        return cls._exact(values)
+
+    @classmethod
+    def of_levels(cls, values: pd.Series) -> Self:
+        """Group by a factor's levels. Those that differ only by case or spaces get a warning."""
+        grouping = cls._exact(values)
+        if grouping.ids.dtype.kind not in "biufmM":
+            warn_of_twin_levels(grouping.ids, values.name)
+        return grouping
+
+    @classmethod
+    def _exact(cls, values: pd.Series) -> Self:
+        raw = values.values
         if isinstance(raw, np.ndarray) and raw.dtype.kind in "iu" and len(raw) and (raw[1:] >= raw[:-1]).all():
+            # Sorted integers need no hash table.
             edges = np.flatnonzero(np.concatenate([[True], raw[1:] != raw[:-1], [True]]))
-            starts, sizes = edges[:-1], edges[1:] - edges[:-1]
-            grouping = cls(np.repeat(np.arange(len(starts)), sizes), pd.Index(raw[starts], name=values.name))
-            grouping.sizes, grouping.starts, grouping.order = sizes, starts, None
-            return grouping
+            codes = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+            return cls(codes, pd.Index(raw[edges[:-1]], name=values.name))
         codes, ids = factorize(values)
         if isinstance(ids, pd.CategoricalIndex):
             ids = ids.astype(ids.categories.dtype)
-        _check_ids(ids, values.name)
+        check_types(ids, values.name)
         return cls(codes, ids.rename(values.name))
 
     def __len__(self) -> int:
@@ -44,6 +61,8 @@ class Grouping:
 
     @cached_property
     def sizes(self) -> Array:
+        if self.in_order:
+            return np.diff(self.codes.searchsorted(np.arange(len(self) + 1)))
         return np.bincount(self.codes, minlength=len(self))
 
     @cached_property
@@ -51,13 +70,18 @@ class Grouping:
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
-    def order(self) -> Array | None:
-        """The rows, group after group; None if they are in that order already."""
-        return None if (self.codes[1:] >= self.codes[:-1]).all() else stable_order(self.codes)
+    def in_order(self) -> bool:
+        """Whether the rows come group after group."""
+        return bool((self.codes[1:] >= self.codes[:-1]).all())
+
+    @cached_property
+    def order(self) -> Array:
+        """The rows, group after group."""
+        return np.arange(len(self.codes)) if self.in_order else stable_order(self.codes)
 
     @cached_property
     def first_rows(self) -> Array:
-        return self.starts if self.order is None else self.order[self.starts]
+        return self.starts if self.in_order else self.order[self.starts]
 
     @cached_property
     def by_id(self) -> Array:
@@ -66,7 +90,7 @@ class Grouping:
 
     def sum(self, values: Array) -> Array:
         """Totals by group along the last axis."""
-        if self.order is None and values.strides[-1] == values.itemsize:
+        if self.in_order and values.strides[-1] == values.itemsize:
             return np.add.reduceat(values, self.starts, axis=-1, dtype=float)
         if values.ndim == 1:
             return np.bincount(self.codes, values, len(self))
@@ -77,14 +101,14 @@ class Grouping:
 
     def spread(self, per_group: Array) -> Array:
         """Each group's value on each of its rows."""
-        if self.order is None:
+        if self.in_order:
             return np.repeat(per_group, self.sizes, axis=-1)
         return per_group.take(self.codes, axis=-1)
 
     def varies(self, values: Array) -> Array:
         """Whether ``values`` differ within each group."""
         differs = values != self.spread(values[self.first_rows])
-        return np.logical_or.reduceat(differs, self.starts) if self.order is None else self.sum(differs) > 0
+        return np.logical_or.reduceat(differs, self.starts) if self.in_order else self.sum(differs) > 0
 
     def demean(self, values: Array, weights: Array | None = None) -> Array:
         # Starting from each group's first value turns a constant into exact zeros.
@@ -95,15 +119,13 @@ class Grouping:
 
     def runs(self, n_rows: int) -> Iterator[tuple[slice, slice, "Grouping"]]:
         """About ``n_rows`` rows at a time, as whole groups: the rows, the groups and their grouping."""
-        if self.order is not None or len(self.codes) <= n_rows:
+        if not self.in_order or len(self.codes) <= n_rows:
             yield slice(None), slice(None), self
             return
         edges = np.unique(np.append(self.starts.searchsorted(np.arange(0, len(self.codes), n_rows)), len(self)))
         for first, stop in pairwise(edges):
             rows = slice(self.starts[first], self.starts[stop - 1] + self.sizes[stop - 1])
-            run = Grouping(self.codes[rows] - first, self.ids[first:stop])
-            run.sizes, run.order = self.sizes[first:stop], None
-            yield rows, slice(first, stop), run
+            yield rows, slice(first, stop), Grouping(self.codes[rows] - first, self.ids[first:stop])
 
     def nested_in(self, other: "Grouping") -> bool:
         return not self.varies(other.codes).any()
@@ -113,38 +135,8 @@ class Grouping:
 
     def take(self, keep: Array) -> "Grouping":
         codes = self.codes[keep]
-        sizes = np.bincount(codes, minlength=len(self))
-        used = sizes > 0
-        taken = Grouping(codes, self.ids) if used.all() else Grouping((np.cumsum(used) - 1)[codes], self.ids[used])
-        taken.sizes = sizes[used]
-        return taken
-
-
-def factorize(ids: Any, sort: bool = False) -> tuple[Array, pd.Index]:
-    """``pd.factorize``, which by itself takes Python strings to end at their first NUL unless a gap is among them."""
-    if ids.dtype != object and getattr(ids.dtype, "storage", None) != "python":
-        return pd.factorize(ids, sort=sort)
-    codes, distinct = pd.factorize(np.append(ids.to_numpy(object), np.array([None])), sort=sort)
-    return codes[:-1], pd.Index(distinct, dtype=object, tupleize_cols=False)
-
-
-def hash_ids(ids: Any) -> Array:
-    """A hash that is the same for an id whichever dtype holds it."""
-    values = np.asarray(ids)
-    if values.dtype == object:
-        values = np.asarray(pd.Index(values).infer_objects())
-    if values.dtype.kind in "iub" or (values.dtype.kind == "f" and (values % 1 == 0).all()):
-        values = values.astype(np.int64)
-    return pd.util.hash_array(values, categorize=False)
-
-
-def _check_ids(ids: pd.Index, name: Any) -> None:
-    if ids.dtype.kind == "f" and len(ids) and not abs(ids).max() < 2**53:
-        raise ValueError(
-            f"{name!r} holds floats too large to tell neighbouring ids apart. Read it as text or with dtype='Int64'."
-        )
-    if ids.dtype == object and ids.inferred_type.startswith("mixed") and (twice := ids.astype(str).duplicated()).any():
-        raise ValueError(f"{name!r} holds {ids[twice][0]} both as text and as a number. Give the column one type.")
+        used = np.bincount(codes, minlength=len(self)) > 0
+        return Grouping(codes, self.ids) if used.all() else Grouping((np.cumsum(used) - 1)[codes], self.ids[used])
 
 
 @dataclass(eq=False)
@@ -154,7 +146,7 @@ class Sequences:
     ``position`` counts turns from the start of the series before any row was dropped, so that a gap stays a gap.
     """
 
-    order: Array | None
+    order: Array | slice  # the rows in that layout; AS_GIVEN if they are in it already
     sizes: Array
     position: Array
 
@@ -180,15 +172,18 @@ class Sequences:
         """Each series' number of adjacent pairs."""
         return self.sizes - self.breaks.searchsorted(self.starts + self.sizes) + self.breaks.searchsorted(self.starts)
 
-    def by_turn(self, arranged: Array) -> tuple[Array, Array, Array | None]:
-        """Values with one place a turn, those turns, and each row's place if rows share any.
+    @cached_property
+    def opens_turn(self) -> Array:
+        """Whether each row is the first of its turn. Rows at the same time share one."""
+        opens = np.ones(len(self.position), bool)
+        opens[1:] = self.steps[:-1] != 0
+        return opens
 
-        Of rows that share a turn, one at most has a value.
-        """
-        if not (shares_next := self.steps == 0).any():
-            return arranged, self.position, None
-        opens = np.append(True, ~shares_next[:-1])
-        return np.fmax.reduceat(arranged, np.flatnonzero(opens), axis=-1), self.position[opens], np.cumsum(opens) - 1
+    def by_turn(self, arranged: Array) -> tuple[Array, Array]:
+        """Values with one place a turn, and those turns. Of rows that share a turn, one at most has a value."""
+        if self.opens_turn.all():
+            return arranged, self.position
+        return np.fmax.reduceat(arranged, np.flatnonzero(self.opens_turn), axis=-1), self.position[self.opens_turn]
 
     @property
     def lengths(self) -> Array:
@@ -196,23 +191,23 @@ class Sequences:
         return self.position[self.starts + self.sizes - 1] + 1
 
     def arrange(self, values: Array) -> Array:
-        return values if self.order is None else values.take(self.order, axis=-1)
+        return values if isinstance(self.order, slice) else values.take(self.order, axis=-1)
 
     def restore(self, arranged: Array) -> Array:
         """Undo ``arrange``."""
-        if self.order is None:
+        if isinstance(self.order, slice):
             return arranged
         values = np.empty_like(arranged)
         values[self.order] = arranged
         return values
 
     def row(self, place: Any) -> Any:
-        return place if self.order is None else self.order[place]
+        return place if isinstance(self.order, slice) else self.order[place]
 
     def take(self, keep: Array) -> "Sequences":
         kept = self.arrange(keep)
         sizes = np.add.reduceat(kept, self.starts, dtype=np.intp) if len(kept) else self.sizes
-        order = None if self.order is None else (np.cumsum(keep) - 1)[self.order[kept]]
+        order = AS_GIVEN if isinstance(self.order, slice) else (np.cumsum(keep) - 1)[self.order[kept]]
         return Sequences(order, sizes[sizes > 0], self.position[kept])
 
 
@@ -223,18 +218,16 @@ class Panel:
     ways: list[Grouping]
     series: Grouping
     time: list[pd.Series]
-    known_sequences: Sequences | None = None
+    inherited: Sequences | None = None  # the sequences, with their gaps, of rows that were taken from a larger panel
     series_keys: Sequence[Grouping] = ()  # the columns that name a series; ``take`` does not keep them
 
     @property
     def groups(self) -> Grouping:
         return self.ways[0]
 
-    @property
+    @cached_property
     def sequences(self) -> Sequences:
-        if self.known_sequences is None:
-            self.known_sequences = _sequence(self.series, self.time)
-        return self.known_sequences
+        return self.inherited or _sequence(self.series, self.time)
 
     def take(self, keep: Array) -> "Panel":
         if keep.all():
@@ -246,12 +239,12 @@ class Panel:
     def arranged(self) -> "Panel":
         """The panel of the same rows once ``sequences.arrange`` has put them in order."""
         order, sizes, position = self.sequences.order, self.sequences.sizes, self.sequences.position
-        if order is None:
+        if isinstance(order, slice):
             return self
         moved = {each: Grouping(each.codes[order], each.ids) for each in {*self.ways, self.series, *self.series_keys}}
         ways, keys = ([moved[each] for each in groupings] for groupings in (self.ways, self.series_keys))
         time = [each.iloc[order] for each in self.time]
-        return Panel(ways, moved[self.series], time, Sequences(None, sizes, position), keys)
+        return Panel(ways, moved[self.series], time, Sequences(AS_GIVEN, sizes, position), keys)
 
     def check_times(self) -> None:
         """Refuse a series that has the same time twice."""
@@ -275,7 +268,7 @@ class Panel:
 class Keys:
     """The columns behind ``groups``, ``series`` and ``time``."""
 
-    def __init__(self, table: Source, groups: Any, series: Any = None, time: Any = None) -> None:
+    def __init__(self, table: Source, groups: Variables, series: Variables = None, time: Variables = None) -> None:
         self.groups = table.several(groups, "groups")
         self.series = table.several(series, "series")
         self.time = table.several(time, "time")
@@ -289,11 +282,22 @@ class Keys:
     def panel(self, keep: Array) -> Panel:
         ways = [Grouping.of(cut(each, keep)) for each in self.groups]
         parts = [Grouping.of(cut(each, keep)) for each in self.series]
-        # Under one-way clustering a series never spans groups, so its ids may restart in each.
-        series, *others = keys = ways + parts if len(ways) == 1 or not parts else parts
+        series, *others = keys = self._enclosing(ways, parts) + parts
         for other in others:
             series = series.crossed(other)
-        return Panel(ways, series, [_orderable(cut(each, keep)) for each in self.time], None, keys)
+        return Panel(ways, series, [_orderable(cut(each, keep)) for each in self.time], series_keys=keys)
+
+    def _enclosing(self, ways: list[Grouping], parts: list[Grouping]) -> list[Grouping]:
+        """The clusterings within which the series' ids restart."""
+        if len(ways) == 1:
+            return ways
+        # Clustering by turn as well does not make each turn a series of its own.
+        is_time = [any(column.equals(time) for time in self.time) for column in self.groups]
+        across = [way for way, skip in zip(ways, is_time, strict=True) if not skip] or ways
+        if parts and any(map(reduce(Grouping.crossed, parts).nested_in, across)):
+            # The ids name conversations, which may then cross the other clustering.
+            return []
+        return across
 
 
 def _orderable(time: pd.Series) -> pd.Series:
@@ -324,7 +328,7 @@ def _ranks(time: pd.Series) -> Array:
 
 
 def _in_order(series: Grouping, time: pd.Series) -> bool:
-    if series.order is not None or not isinstance(time.dtype, np.dtype):
+    if not series.in_order or not isinstance(time.dtype, np.dtype):
         return False
     rises = time.to_numpy()[1:] > time.to_numpy()[:-1]
     rises[series.starts[1:] - 1] = True
@@ -333,7 +337,8 @@ def _in_order(series: Grouping, time: pd.Series) -> bool:
 
 def _sequence(series: Grouping, time: list[pd.Series]) -> Sequences:
     n = len(series.codes)
-    order, slots = series.order if not time else None, np.arange(n)
+    order = AS_GIVEN if time or series.in_order else series.order
+    slots = np.arange(n)
     if time and n and not _in_order(series, time[0]):
         key = series.codes
         for count, each in enumerate(time):

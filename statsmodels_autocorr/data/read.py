@@ -5,8 +5,9 @@ from typing import Any
 
 from ..hints import Frame
 from ..shards import Shards
-from . import partitions
 from .build import from_formula
+from .dask.designs import designs
+from .dask.frames import check_time, header, open_frame
 from .design import Design, Roles
 from .formulas.coding import Coding
 from .formulas.formula import Formula
@@ -21,19 +22,24 @@ def read_designs(
     With ``ordinal`` the response may be an ordered Categorical, which arrives as codes: see ``response_levels``.
     """
     if is_dask(data):
-        return partitions.designs(data, formula, roles, scope)
+        return designs(data, formula, roles, scope, ordinal)
     table = Source(data)
     design = from_formula(table, Formula(formula, table, scope, ordinal=ordinal), roles)
     assert design.coding is not None
     return Shards(design), design.coding
 
 
-def read_frames(data: Frame, roles: Roles, columns: Iterable[Hashable], role: str) -> Shards[Frame]:
+def read_frames(
+    data: Frame, roles: Roles, columns: Iterable[Hashable], role: str, *, in_time_order: bool = False
+) -> Shards[Frame]:
     """Frames of whole conversations that hold ``columns`` and whatever ``roles`` names.
 
-    ``role`` is the option that named the columns, for the error if one is unknown.
+    ``role`` is the option that named the columns, for the error if one is unknown. ``in_time_order`` says that
+    the order of the turns will matter, so that a Dask frame needs ``time``.
     """
     if not is_dask(data):
         return Shards(data)
-    header = partitions.header(data)
-    return partitions.open_frame(data, roles, [header.column(name, role).name for name in columns])[0]
+    if in_time_order:
+        check_time(roles)
+    table = header(data)
+    return open_frame(data, roles, [table.column(name, role).name for name in columns])

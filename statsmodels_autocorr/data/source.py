@@ -1,7 +1,7 @@
 """The user's frame: finding columns in it, and reading their values as plain types."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,13 @@ from pandas.api.types import infer_dtype, is_list_like
 from ..arrays import Array
 from ..options import listing, suggestion
 
+if TYPE_CHECKING:
+    from dask.dataframe import DataFrame as DaskFrame
+
 NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> TypeGuard["DaskFrame"]:
     return hasattr(type(data), "__dask_graph__")
 
 
@@ -22,7 +25,7 @@ class Source:
 
     def __init__(self, data: Any, *, indexed: bool = True) -> None:
         if is_dask(data):
-            raise ValueError("Only smf.ols, smf.corr and sma.screen take a Dask frame. Call .compute() on it first.")
+            raise ValueError("This call needs all rows in memory. Call .compute() on the Dask frame first.")
         if isinstance(data, Mapping):
             data = pd.DataFrame(data)
         if isinstance(data, pd.DataFrame):
@@ -57,7 +60,7 @@ class Source:
         if isinstance(self.data, pd.DataFrame):
             values = self.data[name]
             return values if self.by_position else values.reset_index(drop=True)
-        return _from_arrow(self.data[name]).rename(name)
+        return as_pandas(self.data[name]).rename(name)
 
     def values(self, spec: Any, role: str) -> pd.Series:
         """One value a row, from a column name, a Series (matched by index) or an array (matched by position)."""
@@ -66,7 +69,7 @@ class Source:
         if isinstance(spec, pd.Series) and self.indexed:
             spec = self.align(spec, role)
         elif hasattr(type(spec), "to_pandas"):
-            spec = _from_arrow(spec)
+            spec = as_pandas(spec)
         elif getattr(spec, "ndim", 1) == 2 and spec.shape[1] == 1:
             spec = np.asarray(spec)[:, 0]
         if len(spec) != len(self) or getattr(spec, "ndim", 1) != 1:
@@ -107,6 +110,8 @@ class Source:
         """The rows chosen by a boolean mask or by index labels."""
         if spec is None:
             return np.ones(len(self), bool)
+        if hasattr(type(spec), "to_pandas"):
+            spec = as_pandas(spec).to_numpy()
         if not is_list_like(spec) or infer_dtype(pd.Series(spec), skipna=True) == "boolean":
             mask = self.values(spec, "subset")
             if infer_dtype(mask, skipna=True) != "boolean":
@@ -122,22 +127,59 @@ def _schema_names(data: Any) -> Any:
     return data.column_names if hasattr(data, "column_names") else data.columns
 
 
+def as_pandas(values: Any) -> Any:
+    """A polars or Arrow table or column as pandas, with long ids intact and without pyarrow for polars."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if hasattr(values, "columns"):
+        return pd.DataFrame({name: as_pandas(values[name]) for name in _schema_names(values)}, copy=False)
+    return _from_polars(values) if type(values).__module__.startswith("polars") else _from_arrow(values)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    import polars as pl
+
+    dtype = column.dtype
+    values: Any
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        # Only the distinct texts become Python strings.
+        labels = dtype.categories if dtype == pl.Enum else column.drop_nulls().unique().cast(pl.String).sort()
+        codes = column.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        levels = pd.Index(labels.to_list())
+        if dtype == pl.String:
+            values = levels.array.take(codes, allow_fill=True)
+        else:
+            values = pd.Categorical.from_codes(codes, levels, ordered=dtype == pl.Enum)
+    elif dtype.is_nested() or (dtype.is_integer() and "128" in str(dtype)):
+        values = pd.Series(column.to_list(), dtype=object)
+    elif dtype.is_integer() and column.null_count():
+        # As floats, long ids would merge.
+        values = pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    elif zone := getattr(dtype, "time_zone", None):
+        values = pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(zone)
+    else:
+        values = column.to_numpy()
+    return pd.Series(values, name=column.name or None, copy=False)
+
+
 def _from_arrow(column: Any) -> pd.Series:
     values = column.to_pandas()
-    if values.dtype.kind == "f" and "int" in str(getattr(column, "dtype", None) or column.type).lower():
+    if values.dtype.kind == "f" and "int" in str(column.type):
         # Integers with gaps came out as floats, which would merge long ids.
-        return pd.Series(column.to_list() if hasattr(column, "to_list") else column.to_pylist(), dtype="Int64")
+        return pd.Series(column.to_pylist(), dtype="UInt64" if "uint" in str(column.type) else "Int64")
     if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
         return values.cat.reorder_categories(values.cat.categories.sort_values())
     return values
 
 
 def cut(values: Any, keep: Array) -> Any:
-    """The chosen rows of a Series, or of an array's last axis, without a copy when that is all of them."""
+    """The chosen rows of a Series or frame, or of an array's last axis, without a copy when that is all of them."""
     if values is None or keep.all():
         return values
     if isinstance(values, pd.Series):
         return pd.Series(values.array[keep], name=values.name)
+    if isinstance(values, pd.DataFrame):
+        return values[keep].reset_index(drop=True)
     return values.compress(keep, axis=-1)
 
 
@@ -157,7 +199,7 @@ def plain(values: pd.Series) -> pd.Series:
         return values
     if kind in ("boolean", "integer") and not values.hasnans:
         return values.astype(bool if kind == "boolean" else np.uint64 if dtype.name.lower()[:6] == "uint64" else int)
-    return pd.Series(values.to_numpy(float, na_value=np.nan), name=values.name)
+    return pd.Series(values.to_numpy(float, na_value=np.nan), index=values.index, name=values.name)
 
 
 def numbers(values: pd.Series, role: str) -> Array:

@@ -1,8 +1,11 @@
 """Transforms over turns that never cross the edge of a series."""
 
+import inspect
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,40 +14,120 @@ from scipy.linalg import blas
 
 from ..arrays import Array
 from ..exceptions import OptionError
+from ..hints import Frame, Variables
 from ..options import check_count, check_flag
 from .panel import Keys, Panel
-from .source import Source, cut, numbers
+from .source import Source, cut, numbers, plain
+from .spacing import Spacing
 
-# Each transform takes the values, series after series, and each one's turn in its series, counted from 0.
-
-
-def _lag(values: Array, turn: Array, periods: int = 1) -> Array:
-    return np.where(turn >= check_count("periods", periods), np.roll(values, periods), np.nan)
-
-
-def _diff(values: Array, turn: Array, periods: int = 1) -> Array:
-    return values - _lag(values, turn, periods)
+TimeStep: TypeAlias = float | timedelta | np.timedelta64 | Literal["rows"] | None
+TAKE_STEP = ("lag", "diff")
+DEFAULT_ALPHA = 0.3
 
 
-def _ewma(values: Array, turn: Array, alpha: float = 0.3, adjust: bool = False) -> Array:
-    """pandas' recursion as one bidiagonal system, which spares its Python loop over the series."""
-    if not 0 < alpha <= 1:
-        raise OptionError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
-    adjust, present = check_flag("adjust", adjust), np.flatnonzero(~np.isnan(values))
+@dataclass(frozen=True)
+class Turns:
+    """The turns that a transform's values belong to: series after series, each in time order."""
+
+    panel: Panel
+    position: Array  # counted from 0 in each series
+
+    @property
+    def series(self) -> Array:
+        return np.cumsum(self.position == 0)
+
+    def elapsed(self, step: object) -> Array:
+        """The time since the series' first turn, in steps."""
+        if len(self.panel.time) != 1:
+            raise OptionError(f"step={step!r} counts in units of time, so time= must name one column.")
+        time, sequences = self.panel.time[0], self.panel.sequences
+        if isinstance(step, timedelta | np.timedelta64):
+            time = pd.to_datetime(time) if time.dtype == object else time
+            is_valid = time.dtype.kind in "mM" and pd.Timedelta(step) > pd.Timedelta(0)
+        else:
+            is_number = isinstance(step, Real) and not isinstance(step, bool)
+            is_valid = time.dtype.kind in "iuf" and is_number and 0 < step < np.inf  # type: ignore[operator]
+        if not is_valid:
+            raise OptionError(
+                f"step must be 'rows', a positive number if {time.name!r} holds numbers, or a positive pd.Timedelta "
+                f"if it holds times, not {step!r}."
+            )
+        rows = sequences.row(np.flatnonzero(sequences.opens_turn))
+        first_rows = rows[np.arange(len(rows)) - self.position]
+        return np.asarray((time.array[rows] - time.array[first_rows]) / step, float)
+
+
+def _lag(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None) -> Array:
+    if isinstance(periods, bool) or not isinstance(periods, Integral):
+        raise OptionError(f"periods must be a whole number, not {periods!r}.")
+    series = turns.series
+    if step is None or (isinstance(step, str) and step == "rows"):
+        found = (np.roll(series, periods) == series) & (np.roll(turns.position, periods) == turns.position - periods)
+        return np.where(found, np.roll(values, periods), np.nan)
+    # Complex numbers sort by series and then by time. Rounding lets 0.1 + 0.2 find 0.3.
+    elapsed = turns.elapsed(step)
+    keys = series + 1j * elapsed.round(6)
+    wanted = series + 1j * (elapsed - periods).round(6)
+    places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+    return np.where(keys[places] == wanted, values[places], np.nan)
+
+
+def _diff(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None) -> Array:
+    return values - _lag(values, turns, periods, step=step)
+
+
+def _smoothing(given: dict[str, float | None]) -> float:
+    """The weight of the current turn, from whichever of pandas' four spellings was given."""
+    chosen = {name: value for name, value in given.items() if value is not None} or {"alpha": DEFAULT_ALPHA}
+    if len(chosen) > 1:
+        raise OptionError(f"ewma takes one of alpha, span, halflife and com, not {' and '.join(chosen)}.")
+    ((name, value),) = chosen.items()
+    if isinstance(value, Real) and np.isfinite(value):
+        if name == "alpha" and 0 < value <= 1:
+            return value
+        if name == "span" and value >= 1:
+            return 2 / (value + 1)
+        if name == "halflife" and value > 0:
+            return 1 - 0.5 ** (1 / value)
+        if name == "com" and value >= 0:
+            return 1 / (1 + value)
+    allowed = {"alpha": "above 0 and at most 1", "span": "1 or more", "halflife": "above 0", "com": "0 or more"}
+    raise OptionError(f"{name} must be {allowed[name]}, not {value!r}.")
+
+
+def _ewma(
+    values: Array,
+    turns: Turns,
+    alpha: float | None = None,
+    adjust: bool = False,
+    *,
+    span: float | None = None,
+    halflife: float | None = None,
+    com: float | None = None,
+) -> Array:
+    """pandas' recursion as one bidiagonal system, which spares its Python loop over the series.
+
+    With d = (1 − α) to the power of the turns since the previous value, y[t] = (d y[t − 1] + α x[t]) / (d + α).
+    Adjusted, y[t] = Σ (1 − α)^k x[t − k] / Σ (1 − α)^k, over the turns that have a value.
+    """
+    alpha = _smoothing({"alpha": alpha, "span": span, "halflife": halflife, "com": com})
+    present = np.flatnonzero(~np.isnan(values))
     gaps = np.diff(present, prepend=-1)
-    opens = gaps > turn[present]
-    decay = np.where(opens, 0, ((1.0 - alpha) ** np.arange(gaps.max(initial=0) + 1))[gaps])
+    opens = gaps > turns.position[present]
+    powers = (1.0 - alpha) ** np.arange(gaps.max(initial=0) + 1)
+    decay = np.where(opens, 0, powers[gaps])
     # Measured from its first value, a constant series stays exactly constant.
     first = values[present[opens]][np.cumsum(opens) - 1]
-    changes, result = values[present] - first, np.full(len(values), np.nan)
-    if adjust:
+    changes = values[present] - first
+    result = np.full(len(values), np.nan)
+    if check_flag("adjust", adjust):
         result[present] = first + _recursion(1, decay, changes) / _recursion(1, decay, np.ones(len(present)))
     else:
         result[present] = first + _recursion(decay + alpha, decay, alpha * changes)
     return result
 
 
-def _recursion(own: Any, previous: Array, added: Array) -> Array:
+def _recursion(own: Array | float, previous: Array, added: Array) -> Array:
     """Solve own[t] × y[t] = previous[t] × y[t − 1] + added[t]."""
     bands = np.zeros((len(added), 2)).T
     bands[0], bands[1, :-1] = own, -previous[1:]
@@ -57,15 +140,15 @@ class _Window(BaseIndexer):
         return stops - np.minimum(self.index_array + 1, self.window_size), stops
 
 
-def _rolling_mean(values: Array, turn: Array, window: int, min_periods: int = 1) -> Array:
+def _rolling_mean(values: Array, turns: Turns, window: int, min_periods: int = 1) -> Array:
     if check_count("min_periods", min_periods) > check_count("window", window):
         raise OptionError(f"min_periods={min_periods} must be at most window={window}.")
-    means = pd.Series(values).rolling(_Window(turn, window), min_periods).mean()
+    means = pd.Series(values).rolling(_Window(turns.position, window), min_periods).mean()
     return np.where(np.isnan(values), np.nan, means)
 
 
-def _cumsum(values: Array, turn: Array) -> Array:
-    return pd.Series(values).groupby(np.cumsum(turn == 0), sort=False).cumsum().to_numpy()
+def _cumsum(values: Array, turns: Turns) -> Array:
+    return pd.Series(values).groupby(turns.series, sort=False).cumsum().to_numpy()
 
 
 ARITHMETIC: dict[str, Callable[..., Array]] = {
@@ -77,45 +160,70 @@ ARITHMETIC: dict[str, Callable[..., Array]] = {
 }
 
 
-def within_series(name: str, panel: Panel, values: Any, /, *args: Any, **options: Any) -> pd.Series:
-    """Apply the named transform to one value for each of the panel's rows."""
-    floats = numbers(pd.Series(values), f"The argument of {name},")
-    panel.check_times_of(floats)
+def _within_series(name: str, values: Array, panel: Panel, /, *args: Any, **options: Any) -> Array:
+    """Apply the named transform to one number for each of the panel's rows."""
+    panel.check_times_of(values)
     sequences = panel.sequences
-    arranged = sequences.arrange(floats)
-    by_turn, turn, places = sequences.by_turn(arranged)
-    transformed = ARITHMETIC[name](by_turn, turn, *args, **options)
-    if places is not None:
+    arranged = sequences.arrange(values)
+    by_turn, position = sequences.by_turn(arranged)
+    transformed = ARITHMETIC[name](by_turn, Turns(panel, position), *args, **options)
+    if len(by_turn) < len(arranged):
         # Of two rows that share a turn, the result belongs to the one that has the value.
-        transformed = np.where(np.isnan(arranged) & ~np.isnan(by_turn)[places], np.nan, transformed[places])
-    return pd.Series(sequences.restore(transformed), copy=False)
+        turn = np.cumsum(sequences.opens_turn) - 1
+        transformed = np.where(np.isnan(arranged) & ~np.isnan(by_turn)[turn], np.nan, transformed[turn])
+    return sequences.restore(transformed)
 
 
-def for_formula(panel: Panel) -> dict[str, Callable[..., pd.Series]]:
-    return {name: partial(within_series, name, panel) for name in ARITHMETIC}
+def on_rows(name: str, values: pd.Series, placed: Array, panel: Panel, /, *args: Any, **options: Any) -> pd.Series:
+    """The named transform of a column, of which the ``placed`` rows are the panel's. The others come out missing."""
+    try:
+        inspect.signature(ARITHMETIC[name]).bind(values, panel, *args, **options)
+    except TypeError as error:
+        own = list(inspect.signature(ARITHMETIC[name]).parameters)[2:]
+        raise OptionError(f"In a formula, {name}() takes {', '.join(['a column', *own])}: {error}.") from error
+    result = np.full(len(values), np.nan)
+    is_long_id = values.dtype.kind in "iu" and values.notna().any() and values.max() >= 2**53
+    if name != "lag" or not (is_long_id or plain(values).dtype.kind not in "biuf"):
+        result[placed] = _within_series(
+            name, numbers(cut(values, placed), f"The argument of {name},"), panel, *args, **options
+        )
+        return pd.Series(result, name=values.name, copy=False)
+    # Anything but a number is lagged by way of its row's number.
+    rows = np.where(values.notna(), np.arange(len(values)), np.nan)
+    result[placed] = _within_series(name, cut(rows, placed), panel, *args, **options)
+    source = values.convert_dtypes() if is_long_id else values
+    return pd.Series(
+        source.array.take(np.nan_to_num(result, nan=-1).astype(np.intp), allow_fill=True), name=values.name
+    )
 
 
-def _on_frame(name: str, data: Any, columns: Any, groups: Any, time: Any, series: Any, **options: Any) -> Any:
+def _on_frame(
+    name: str, data: Frame, columns: Variables, groups: Variables, time: Variables, series: Variables, **options: Any
+) -> pd.Series | pd.DataFrame:
     table = Source(data)
     keys = Keys(table, groups, series, time)
     placed = keys.present()
     panel = keys.panel(placed)
-
-    def transform(column: Any) -> pd.Series:
-        values = table.values(column, "columns")
-        result = np.full(len(table), np.nan)
-        result[placed] = within_series(name, panel, cut(values, placed), **options).to_numpy()
-        return pd.Series(result, index=table.index, name=values.name, copy=False)
-
-    if isinstance(columns, list):
-        return pd.concat([transform(column) for column in columns], axis=1)
-    return transform(columns)
+    results = [
+        on_rows(name, table.values(column, "columns"), placed, panel, **options).set_axis(table.index)
+        for column in (columns if isinstance(columns, list) else [columns])
+    ]
+    if name in TAKE_STEP and options["step"] is None:
+        Spacing.of(panel).warn_of_holes(name)
+    return pd.concat(results, axis=1) if isinstance(columns, list) else results[0]
 
 
-def _documented(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Put the parameters that every transform shares around its own."""
-    summary, _, own = (function.__doc__ or "").partition("\n\n")
-    function.__doc__ = f"""{summary}
+def diff(
+    data: Frame,
+    columns: Variables,
+    periods: int = 1,
+    *,
+    step: TimeStep = None,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+) -> pd.Series | pd.DataFrame:
+    """The change since an earlier turn of the same series.
 
     Parameters
     ----------
@@ -123,7 +231,11 @@ def _documented(function: Callable[..., Any]) -> Callable[..., Any]:
         One row a turn, in any order.
     columns : str or list of str
         What to transform.
-    {own.strip()}
+    periods : int, default 1
+        How many turns back. A negative number looks ahead.
+    step : float, Timedelta or "rows", optional
+        A number counts in units of ``time``, so that a turn that is absent from the data leaves a gap. "rows" counts
+        rows. So does the default, but it warns if ``time`` is a counter with holes.
     groups, time, series
         As in :func:`statsmodels_autocorr.formula.api.ols`.
 
@@ -131,68 +243,179 @@ def _documented(function: Callable[..., Any]) -> Callable[..., Any]:
     -------
     Series or DataFrame
         With the rows and index of ``data``; a DataFrame if ``columns`` is a list.
-    """.replace("\n    \n", "\n")
-    return function
 
-
-@_documented
-def diff(data: Any, columns: Any, periods: int = 1, *, groups: Any, time: Any = None, series: Any = None) -> Any:
-    """The change since an earlier turn of the same series.
-
-    periods : int, default 1
-        How many turns back. The first ``periods`` turns are missing.
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> log = {"conv": [1, 1, 1, 2, 2], "turn": [1, 2, 3, 1, 2], "words": [10, 20, 60, 5, 7]}
+    >>> sma.diff(log, "words", groups="conv", time="turn").tolist()
+    [nan, 10.0, 40.0, nan, 2.0]
     """
-    return _on_frame("diff", data, columns, groups, time, series, periods=periods)
+    return _on_frame("diff", data, columns, groups, time, series, periods=periods, step=step)
 
 
-@_documented
-def lag(data: Any, columns: Any, periods: int = 1, *, groups: Any, time: Any = None, series: Any = None) -> Any:
-    """The value at an earlier turn of the same series.
+def lag(
+    data: Frame,
+    columns: Variables,
+    periods: int = 1,
+    *,
+    step: TimeStep = None,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+) -> pd.Series | pd.DataFrame:
+    """The value at an earlier turn of the same series. Text, factors and times keep their type.
 
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn, in any order.
+    columns : str or list of str
+        What to transform.
     periods : int, default 1
-        How many turns back. The first ``periods`` turns are missing.
+        How many turns back. A negative number looks ahead.
+    step : float, Timedelta or "rows", optional
+        A number counts in units of ``time``, so that a turn that is absent from the data leaves a gap. "rows" counts
+        rows. So does the default, but it warns if ``time`` is a counter with holes.
+    groups, time, series
+        As in :func:`statsmodels_autocorr.formula.api.ols`.
+
+    Returns
+    -------
+    Series or DataFrame
+        With the rows and index of ``data``; a DataFrame if ``columns`` is a list.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> log = {"conv": [1, 1, 1, 2, 2], "turn": [1, 2, 3, 1, 2], "words": [10, 20, 60, 5, 7]}
+    >>> sma.lag(log, "words", groups="conv", time="turn").tolist()
+    [nan, 10.0, 20.0, nan, 5.0]
+    >>> sma.lag(log, "words", -1, groups="conv", time="turn").tolist()
+    [20.0, 60.0, nan, 7.0, nan]
+
+    With ``step=1``, turn 4 has no value where turn 3 is absent.
+
+    >>> log["turn"] = [1, 2, 4, 1, 2]
+    >>> sma.lag(log, "words", step=1, groups="conv", time="turn").tolist()
+    [nan, 10.0, nan, nan, 5.0]
     """
-    return _on_frame("lag", data, columns, groups, time, series, periods=periods)
+    return _on_frame("lag", data, columns, groups, time, series, periods=periods, step=step)
 
 
-@_documented
 def ewma(
-    data: Any,
-    columns: Any,
-    alpha: float = 0.3,
+    data: Frame,
+    columns: Variables,
+    alpha: float | None = None,
     adjust: bool = False,
     *,
-    groups: Any,
-    time: Any = None,
-    series: Any = None,
-) -> Any:
+    span: float | None = None,
+    halflife: float | None = None,
+    com: float | None = None,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+) -> pd.Series | pd.DataFrame:
     """The exponentially weighted mean of the series so far. A missing turn stays missing.
 
-    alpha : float, default 0.3
-        The weight of the current turn.
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn, in any order.
+    columns : str or list of str
+        What to transform.
+    alpha : float, optional
+        The weight of the current turn. It is 0.3 unless it, ``span``, ``halflife`` or ``com`` is given.
     adjust : bool, default False
         As in pandas. False is the recursion ``alpha * x + (1 - alpha) * previous``.
+    span, halflife, com : float, optional
+        As in pandas: ``alpha`` is ``2 / (span + 1)``, ``1 - 0.5 ** (1 / halflife)`` or ``1 / (1 + com)``.
+    groups, time, series
+        As in :func:`statsmodels_autocorr.formula.api.ols`.
+
+    Returns
+    -------
+    Series or DataFrame
+        With the rows and index of ``data``; a DataFrame if ``columns`` is a list.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> log = {"conv": [1, 1, 1, 2, 2], "turn": [1, 2, 3, 1, 2], "words": [10, 20, 60, 5, 7]}
+    >>> sma.ewma(log, "words", span=3, groups="conv", time="turn").tolist()
+    [10.0, 15.0, 37.5, 5.0, 6.0]
     """
-    return _on_frame("ewma", data, columns, groups, time, series, alpha=alpha, adjust=adjust)
+    return _on_frame(
+        "ewma", data, columns, groups, time, series, alpha=alpha, adjust=adjust, span=span, halflife=halflife, com=com
+    )
 
 
-@_documented
 def rolling_mean(
-    data: Any, columns: Any, window: int, min_periods: int = 1, *, groups: Any, time: Any = None, series: Any = None
-) -> Any:
+    data: Frame,
+    columns: Variables,
+    window: int,
+    min_periods: int = 1,
+    *,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+) -> pd.Series | pd.DataFrame:
     """The mean of the latest turns of the series. A missing turn stays missing.
 
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn, in any order.
+    columns : str or list of str
+        What to transform.
     window : int
         How many turns, the current one included.
     min_periods : int, default 1
         The fewest values that give a mean.
+    groups, time, series
+        As in :func:`statsmodels_autocorr.formula.api.ols`.
+
+    Returns
+    -------
+    Series or DataFrame
+        With the rows and index of ``data``; a DataFrame if ``columns`` is a list.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> log = {"conv": [1, 1, 1, 2, 2], "turn": [1, 2, 3, 1, 2], "words": [10, 20, 60, 5, 7]}
+    >>> sma.rolling_mean(log, "words", 2, groups="conv", time="turn").tolist()
+    [10.0, 15.0, 40.0, 5.0, 6.0]
     """
     return _on_frame("rolling_mean", data, columns, groups, time, series, window=window, min_periods=min_periods)
 
 
-@_documented
-def cumsum(data: Any, columns: Any, *, groups: Any, time: Any = None, series: Any = None) -> Any:
-    """The sum of the series so far. A missing turn stays missing and adds nothing."""
+def cumsum(
+    data: Frame, columns: Variables, *, groups: Variables, time: Variables = None, series: Variables = None
+) -> pd.Series | pd.DataFrame:
+    """The sum of the series so far. A missing turn stays missing and adds nothing.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn, in any order.
+    columns : str or list of str
+        What to transform.
+    groups, time, series
+        As in :func:`statsmodels_autocorr.formula.api.ols`.
+
+    Returns
+    -------
+    Series or DataFrame
+        With the rows and index of ``data``; a DataFrame if ``columns`` is a list.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> log = {"conv": [1, 1, 1, 2, 2], "turn": [1, 2, 3, 1, 2], "words": [10, 20, 60, 5, 7]}
+    >>> sma.cumsum(log, "words", groups="conv", time="turn").tolist()
+    [10.0, 30.0, 90.0, 5.0, 12.0]
+    """
     return _on_frame("cumsum", data, columns, groups, time, series)
 
 

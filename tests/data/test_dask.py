@@ -89,7 +89,7 @@ def test_bundled_draws_are_the_same_for_any_partitioning():
     [
         (smf.ols, "metric ~ x", {"time": None}, "needs time="),
         (smf.ols, "metric ~ x", {"time": "label"}, "occurs twice"),
-        (smf.ols, "metric ~ center(x)", {}, r"center\(\)"),
+        (smf.ols, "metric ~ center(x)", {}, r"center\(x\)"),
         (smf.ols, "metric ~ I(x - x.mean())", {}, "x.mean"),
         (smf.ols, "metric ~ I(x / np.max(x))", {}, "np.max"),
         (smf.ols, "metric ~ I(x / x[0])", {}, "whole column"),

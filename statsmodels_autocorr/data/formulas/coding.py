@@ -1,49 +1,71 @@
 """A formula together with the levels and centres that it learnt from the data."""
 
+import ast
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pandas as pd
-import statsmodels.formula
 
 from ...arrays import Array
-from ..source import Source, cut, plain
-from .engines import ENGINES, Columns, DesignError, Factor, check_size
-from .formula import Formula, scan
+from ..ids import warn_of_twin_levels
+from ..source import Source, plain
+from . import syntax
+from .engines import ENGINES, DesignError, Engine, Factor, check_size
+from .formula import Formula
+from .inputs import Inputs, complete_rows, computable, explained, free_steps, prepared, reworked
+from .steps import StepKind
+
+PROBED_ROWS = 500
 
 
 class Coding:
-    """Turns columns into design rows, the same way for the fit and for every prediction."""
+    """Turns columns into design rows, the same way for the fit and for every prediction.
 
-    def __init__(self, formula: Formula, columns: Columns, engine_name: str | None = None) -> None:
-        self.formula, self.columns = formula, columns if formula.as_written else formula.prepare(columns)
-        self.engine_name = engine_name or statsmodels.formula.options.formula_engine
+    Parameters
+    ----------
+    formula : Formula
+    taught : Inputs
+        The rows whose factor levels the coding has.
+    inputs : Inputs
+        The rows of the design that holds this coding.
+    engine : Engine, optional
+        One that has learnt from ``taught`` already.
+    """
 
-    @contextmanager
-    def _explained(self, columns: Columns) -> Iterator[None]:
-        try:
-            # A value outside a function's domain becomes NaN or infinite, and the design deals with that by name.
-            with np.errstate(all="ignore"):
-                yield
-        except Exception as error:
-            cause: BaseException | None = error
-            while cause and not isinstance(cause, DesignError):
-                cause = cause.__cause__
-            raise ValueError(str(cause)) if cause else self.formula.explain(error, columns) from error
+    def __init__(self, formula: Formula, taught: Inputs, inputs: Inputs, engine: Engine | None = None) -> None:
+        if isinstance(taught, dict):  # wrap's columns and engine name, until it calls with_fitted_formula
+            formula.engine_name = str(inputs)
+            taught = inputs = Inputs(max(map(len, taught.values())), taught)
+        self.formula, self.taught, self.inputs, self._given_engine = formula, taught, inputs, engine
+
+    @classmethod
+    def learn(cls, formula: Formula, inputs: Inputs) -> "Coding":
+        taught = prepared(formula, inputs)
+        return cls(formula, taught, taught)
+
+    def on(self, inputs: Inputs) -> "Coding":
+        """The same columns, for a design on other rows."""
+        return Coding(self.formula, self.taught, inputs, self.engine)
 
     @cached_property
-    def engine(self) -> Any:
-        for name, values in self.columns.items():
-            factor = any(use.name == name and use.calls == ("C",) for use in self.formula.uses)
-            if isinstance(values.dtype, pd.CategoricalDtype) or (factor and self.engine_name != "patsy"):
-                check_size(values.nunique(), len(values), f"The factor {name!r}")
-        with self._explained(self.columns):
-            return ENGINES[self.engine_name].learn(self.formula, self.columns)
+    def engine(self) -> Engine:
+        if self._given_engine is not None:
+            return self._given_engine
+        formula, columns = self.formula, self.taught.columns
+        coded = {syntax.bare_name(syntax.coded(node)) for node in formula.regressors if syntax.callee(node) == "C"}
+        for name, values in columns.items():
+            # Our C() for patsy counts its levels by itself.
+            counted_here = name in coded and formula.engine_name != "patsy"
+            if isinstance(values, pd.Series) and (counted_here or isinstance(values.dtype, pd.CategoricalDtype)):
+                check_size(values.nunique(), len(values), f"The factor {formula.restore(name)!r}")
+        with explained(formula, columns):
+            namespace = formula.namespace | self.taught.learnt
+            return ENGINES[formula.engine_name].learn(formula.engine_text, columns, namespace, formula.as_written)
 
     @property
     def names(self) -> list[str]:
@@ -55,73 +77,179 @@ class Coding:
         names = self.names
         return {self.formula.restore(term): [names[j] for j in span] for term, span in self.engine.terms.items()}
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The formula's columns on the design's rows."""
+        columns = self.inputs.sources | self.inputs.columns
+        return pd.DataFrame({self.formula.restore(name): each for name, each in columns.items() if each.ndim == 1})
+
+    @property
+    def columns(self) -> dict[str, pd.Series]:
+        return dict(self.frame.items())
+
+    def covers(self, n_rows: int) -> bool:
+        """Whether ``frame`` has this many rows."""
+        return not self.formula.as_written and self.inputs.n_rows == n_rows
+
     def factor(self, term: str) -> Factor | None:
-        """The levels and coding of a term that is one factor."""
+        """The levels and coding of a term, if it is one factor."""
         return self.engine.factor(next(name for name in self.engine.terms if self.formula.restore(name) == term))
+
+    def warn_of_twin_levels(self) -> None:
+        for code, levels in self.engine.levels.items():
+            warn_of_twin_levels(levels, self.formula.restore(code))
+
+    def expression(self, code: str) -> ast.expr:
+        """One of the engine's factors as Python."""
+        return syntax.quoted(code) if code in self.taught.columns else syntax.parse(code)
+
+    def expressions(self, term: str) -> list[ast.expr]:
+        """The factors of one of the engine's terms."""
+        return [self.expression(code) for code in self.engine.factors[term]]
 
     def terms_sharing_columns(self, term: str) -> list[str]:
         """The other terms that are made from any of this term's columns."""
-        known = {*self.formula.columns, *self.formula.outside}
-        sources = {each: {use.name for use in scan(each)[0]} & known for each in self.terms}
+        formula = self.formula
+        sources = {
+            formula.restore(each): set(formula.reads(self.expressions(each), StepKind)) for each in self.engine.terms
+        }
         return [each for each in sources if each != term and sources[each] & sources.get(term, set())]
 
-    def matrix(self, columns: Columns, n_rows: int) -> tuple[Array, list[str]]:
-        """The regressors and then the response, one row a variable, and the response's names."""
-        width = len(self.engine.names)
+    def matrix(self) -> tuple[Array, list[str]]:
+        """The regressors and then the response on the design's rows, one row a variable, and the response's names."""
+        width, columns, n_rows = len(self.engine.names), self.inputs.columns, self.inputs.n_rows
         check_size(width, n_rows, "The formula")
-        with self._explained(columns):
-            responses = self.engine.responses(columns)
+        with explained(self.formula, columns):
+            responses = self.engine.responses(columns, n_rows)
             values = np.empty((width + len(responses), n_rows))
-            self.engine.fill(columns, values[:width])
+            self.engine.fill(columns, values[:width], list(self.engine.terms))
             for row, (name, response) in zip(values[width:], responses.items(), strict=True):
                 if np.shape(response) != (n_rows,) or np.asarray(response).dtype.kind not in "biuf":
                     raise DesignError(f"The response {name} must be one column of numbers or booleans.")
                 row[:] = response
         return values, [self.formula.restore(name) for name in responses]
 
+    def term_columns(self, terms: Sequence[str], inputs: Inputs) -> Array:
+        """Some of the engine's terms, in its order, one row a column."""
+        values = np.empty((sum(len(self.engine.terms[term]) for term in terms), inputs.n_rows))
+        if inputs.n_rows:
+            with explained(self.formula, inputs.columns):
+                self.engine.fill(inputs.columns, values, terms)
+        return values
+
     def for_new_data(self, table: Source) -> Array:
         """Design rows for a prediction; NaN where a value is missing."""
-        if lagged := [self.formula.transforms[u.name] for u in self.formula.uses if self._is_lagged_regressor(u)]:
+        formula, learnt = self.formula, self.taught.learnt
+        steps = free_steps(formula, formula.regressors, learnt)
+        sources = formula.reads(formula.steps[name].node for name in steps)
+        columns = formula.reads(formula.regressors)
+        for step in formula.steps_of(StepKind.OVER_TURNS):
+            if step.placeholder in (*columns, *sources):
+                raise ValueError(
+                    f"{step.written} depends on earlier turns, which new data may lack. To predict, add it as a column "
+                    "(with sma.lag, sma.diff and so on) and fit with that column."
+                )
+        for written in self.mixing:
             raise ValueError(
-                f"{lagged[0]} depends on earlier turns, which new data may lack. To predict, add it as a column "
-                "(with sma.lag, sma.diff and so on) and fit with that column."
+                f"{written} depends on other rows than its own, so on new data it would mean something else. To "
+                "predict, add it to the data as a column, and fit with that column."
             )
-        columns = self.formula.read(table, np.ones(len(table), bool), None)
-        keep = self.formula.complete(columns, len(table))
-        columns = {name: self._like_training(name, plain(cut(values, keep))) for name, values in columns.items()}
-        present = np.empty((len(self.engine.names), np.count_nonzero(keep)))
-        if keep.any():
-            with self._explained(columns):
-                self.engine.fill(columns, present)
+
+        def read(names: list[str]) -> dict[str, Any]:
+            given = (name for name in names if name not in formula.steps)
+            return {name: computable(formula, name, table.column(name, "The formula")) for name in given}
+
+        inputs = reworked(formula, Inputs(len(table), read(columns), read(sources), learnt), steps)
+        keep = complete_rows(formula, inputs)
+        inputs = inputs.take(keep)
+        inputs = replace(inputs, columns={name: self._like_taught(name, each) for name, each in inputs.columns.items()})
+        present = self.term_columns(list(self.engine.terms), inputs)
         if keep.all():
             return present.T
         rows = np.full((len(present), len(table)), np.nan)
         rows[:, keep] = present
         return rows.T
 
-    def _is_lagged_regressor(self, use: Any) -> bool:
-        return use.name in self.formula.transforms and not use.in_response
-
-    def _like_training(self, name: str, values: pd.Series) -> pd.Series:
-        trained = self.columns.get(name, values).dtype
+    def _like_taught(self, name: str, values: Any) -> Any:
+        if values.ndim > 1 or name not in self.taught.columns:
+            return values
+        taught: Any = self.taught.columns[name].dtype
         if isinstance(values.dtype, pd.CategoricalDtype):
             return values.cat.remove_unused_categories()
-        if trained.kind == "f" and values.dtype.kind in "iu":
+        values = plain(values)
+        if taught.kind == "f" and values.dtype.kind in "iu":
             return values.astype(float)
-        return values.astype(bool) if trained.kind == "b" and values.isin([0, 1]).all() else values
+        return values.astype(bool) if taught.kind == "b" and values.isin([0, 1]).all() else values
 
-    def covers(self, n_rows: int) -> bool:
-        """Whether ``columns`` are a design's rows, one for one."""
-        return not self.formula.as_written and all(len(values) == n_rows for values in self.columns.values())
+    @cached_property
+    def mixing(self) -> dict[str, list[str]]:
+        """The regressors' parts whose value in a row depends on other rows, each with the columns that it reads.
 
-    def take(self, keep: Array) -> "Coding":
-        return Coding(self.formula, {name: cut(each, keep) for name, each in self.columns.items()}, self.engine_name)
+        Python does not say which these are. So each part that might be one is worked out again on a few of the rows,
+        and must give what it gave among all of them.
+        """
+        formula, taught = self.formula, self.taught
+        found = {}
+        for name in free_steps(formula, formula.regressors, taught.learnt):
+            step, on_all_rows = formula.steps[name], (taught.columns | taught.sources)[name]
+            if not _is_row_wise(partial(self._step_column, name), taught, on_all_rows):
+                found[step.written] = formula.reads([step.node], [StepKind.FREE])
+        for term in self.engine.terms if formula.as_written else ():
+            if all(syntax.bare_name(syntax.coded(node)) in taught.columns for node in self.expressions(term)):
+                continue
+            if not _is_row_wise(partial(self._term_frame, term), taught):
+                found[term] = formula.reads(self.expressions(term))
+        return found
+
+    def _step_column(self, name: str, inputs: Inputs) -> pd.Series | pd.DataFrame:
+        return reworked(self.formula, inputs, [name]).columns[name]
+
+    def _term_frame(self, term: str, inputs: Inputs) -> pd.DataFrame:
+        return pd.DataFrame(self.term_columns([term], inputs).T)
 
     def __getstate__(self) -> dict[str, Any]:
         # Engines do not pickle, so one is learnt again on first use. Plain pickle cannot hold local functions.
         formula = copy.copy(self.formula)
         formula.unknown = {}
-        return {"formula": cloudpickle.dumps(formula), "columns": self.columns, "engine_name": self.engine_name}
+        rows = [(each.n_rows, each.columns, each.sources) for each in (self.taught, self.inputs)]
+        return {"code": cloudpickle.dumps((formula, self.taught.learnt)), "rows": rows}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, formula=cloudpickle.loads(state["formula"]))
+        self.formula, learnt = cloudpickle.loads(state["code"])
+        self.taught, self.inputs = (
+            Inputs(n_rows, columns, sources, learnt) for n_rows, columns, sources in state["rows"]
+        )
+        self._given_engine = None
+
+
+def _is_row_wise(
+    compute: Callable[[Inputs], pd.Series | pd.DataFrame], inputs: Inputs, known: pd.Series | pd.DataFrame | None = None
+) -> bool:
+    """Whether ``compute`` gives on a few rows what it gives, or is ``known`` to give, on all."""
+    try:
+        on_all_rows = pd.DataFrame(compute(inputs) if known is None else known)
+        return all(
+            _same(pd.DataFrame(compute(inputs.take(rows))), on_all_rows.iloc[rows]) for rows in _probes(on_all_rows)
+        )
+    except ValueError:
+        # Such as pd.qcut of one row.
+        return False
+
+
+def _probes(values: pd.DataFrame) -> Iterator[Array]:
+    """Scattered rows, and then single ones, with the extremes at which a clipped or rescaled column differs most."""
+    scattered = np.random.default_rng(0).permutation(len(values))[: min(PROBED_ROWS, len(values) // 2 + 1)]
+    yield scattered
+    yield from scattered[:4, None]
+    for _, column in values.iloc[:, :2].items():
+        if column.dtype.kind in "biuf" and column.notna().any():
+            yield from np.array([[column.argmin()], [column.argmax()]])
+
+
+def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    if first.shape != second.shape or not np.array_equal(gaps := first.isna().to_numpy(), second.isna().to_numpy()):
+        return False
+    ours, theirs = first.to_numpy(object)[~gaps], second.to_numpy(object)[~gaps]
+    if all(dtype.kind in "biuf" for dtype in (*first.dtypes, *second.dtypes)):
+        return np.allclose(ours.astype(float), theirs.astype(float), rtol=1e-12, atol=0)
+    return bool((ours == theirs).all())

@@ -1,227 +1,213 @@
-"""What a formula's text asks for: its columns, its functions and its transforms over turns."""
+"""What a formula's text asks for: its columns, its functions, and the steps that must see every row."""
 
 import ast
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import statsmodels.formula
 from pandas.api.types import is_list_like
 
-from ...arrays import Array, all_finite
 from .. import transforms
-from ..panel import Panel
-from ..source import Source, check_finite, cut, not_numbers, plain
+from ..source import Source, not_numbers
+from . import syntax
+from .engines import ENGINES, Columns, evaluate
+from .steps import Gaps, Planner, Step, StepKind
 
-MAX_TEXT_LEVELS = 50
-# Inside these a missing value is the user's business, and does not drop the row.
-GAP_HANDLERS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "isfinite", "nan_to_num"}
-
-TOKEN = re.compile(
-    r"""\bQ\(\s*(?P<quote>["'])(?P<quoted>.*?)(?P=quote)\s*\) | `(?P<ticked>[^`]*)` | "[^"]*" | '[^']*'
-    | (?<![\w.]) (?P<name>[^\W\d]\w*) (?P<keyword>\s*=(?!=))? | \d[\w.]* | (?P<open>[(\[{]) | (?P<close>[)\]}]) | ~""",
-    re.VERBOSE,
+BAR = (
+    "The formula has a bar, which Python reads as a bitwise OR. For fixed effects, 'y ~ x | conv' is 'y ~ x' with "
+    "absorb='conv'. For '(1 | conv)', leave it out and pass groups='conv', to smf.ols for clustered errors or to "
+    "smf.mixedlm for a random level as well. For a logical OR, write I(a | b)."
 )
-CALLEE = re.compile(r"((?:[^\W\d]|\.)[\w.]*)\s*$")
-ATTRIBUTES = re.compile(r"((?:\.\w+)*)(\s*\()?")
-
-
-@dataclass(frozen=True)
-class Use:
-    """One mention of a name."""
-
-    name: str
-    calls: tuple[str, ...]  # the functions that it passes through, outermost first
-    is_function: bool
-    in_response: bool
-
-
-@dataclass(frozen=True)
-class Call:
-    function: str
-    span: slice
-    outer: tuple[str, ...]
-
-
-def scan(text: str) -> tuple[list[Use], list[Call]]:
-    """Names and calls in a formula. The two engines' grammars agree on everything that this reads."""
-    uses, calls, in_response = [], [], "~" in text
-    stack: list[tuple[str, int]] = []
-    for token in TOKEN.finditer(text):
-        outer = tuple(function for function, _ in stack if function)
-        if token[0] == "~" and not stack:
-            in_response = False
-        elif token["open"]:
-            callee = CALLEE.search(text, 0, token.start()) if token[0] == "(" else None
-            stack.append((callee[1], callee.start()) if callee else ("" if token[0] == "(" else "I", 0))
-        elif token["close"] and stack:
-            function, start = stack.pop()
-            if function and token[0] == ")":
-                calls.append(Call(function, slice(start, token.end()), outer[:-1]))
-        elif (name := token["quoted"] or token["ticked"] or token["name"]) and not token["keyword"]:
-            attributes, called = ATTRIBUTES.match(text, token.end()).groups()  # type: ignore[union-attr]
-            through = (*outer, attributes) if attributes else outer
-            uses.append(Use(name, through, bool(called) and not attributes, in_response))
-    return uses, calls
-
-
-def as_python(code: str) -> str:
-    return re.sub(r"`([^`]*)`", lambda match: f"Q({match[1]!r})", code)
 
 
 class Formula:
-    """A formula with its transforms over turns set aside as columns of their own.
+    """A formula, split into the steps that must see every row and a remainder that works row by row.
 
-    They are worked out before any row is dropped, so that a lag never reaches across a missing turn. A formula
-    taken ``as_written`` has been fitted by statsmodels already, and means what it meant there.
+    A formula taken ``as_written`` has been fitted by statsmodels already. It is not split, and means what it meant
+    there.
+
+    Attributes
+    ----------
+    columns : list of str
+        The data's columns that it reads.
+    outside : dict of Series
+        The caller's arrays that it reads, which have one value a row.
+    namespace : dict
+        The caller's other names that it reads.
+    steps : dict of Step
+        By placeholder, in the order in which they can be worked out.
+    engine_text : str
+        The formula with placeholders for the steps.
+    response, regressors : list of ast.expr
+        The factors of ``engine_text``, on each side.
+    required : set of str
+        The columns and steps without which a row is incomplete.
     """
 
     def __init__(
-        self, text: str, table: Source, scope: Mapping[str, Any], as_written: bool = False, *, ordinal: bool = False
+        self,
+        text: str,
+        table: Source,
+        scope: Mapping[str, Any],
+        as_written: bool = False,
+        *,
+        ordinal: bool = False,
+        engine_name: str = "",
     ) -> None:
         if not isinstance(text, str) or not re.match(r"\s*[^~\s].*~", text, re.DOTALL):
             raise ValueError(f"The formula must be text of the form 'response ~ terms', not {text!r}.")
-        self.text, self.ordinal = text, ordinal
-        self.all_uses, self.calls = scan(text)
-        self.columns = list(dict.fromkeys(u.name for u in self.all_uses if u.name in table and not u.is_function))
-        self.namespace = {
-            u.name: scope[u.name] for u in self.all_uses if u.name in scope and u.name not in self.columns
-        }
-        self.as_written = as_written
-        self.outside = self._row_variables(table)
-        self.transforms: dict[str, str] = {}
-        self.engine_text = text if as_written else self._set_transforms_aside()
-        self.uses = [use for use in scan(self.engine_text)[0] if not use.is_function]
-        known = {*self.columns, *self.outside, *self.transforms}
-        for use in self.uses:
-            if not use.calls and use.name not in known and not as_written:
-                raise table.unknown(use.name, "The formula")
-        unbound = [u.name for u in self.all_uses if not u.is_function and u.name not in {*known, *self.namespace}]
-        self.unknown = {name: str(table.unknown(name, "The formula")) for name in unbound}
-
-    def _row_variables(self, table: Source) -> dict[str, pd.Series]:
-        """Move the caller's arrays with one value a row out of the namespace, to be cut with the columns."""
-        found = {}
+        self.text, self.as_written, self.ordinal = text, as_written, ordinal
+        self.engine_name: str = engine_name or statsmodels.formula.options.formula_engine
+        factors = list(self._factors())
+        read = list(dict.fromkeys(name for _, node, _ in factors for name in syntax.names(node)))
+        called = [name for _, node, _ in factors for name in syntax.functions(node)]
+        self.columns = [name for name in read if name in table]
+        self.namespace = {name: scope[name] for name in (*read, *called) if name in scope and name not in self.columns}
+        self.outside: dict[str, pd.Series] = {}
         for name, value in list(self.namespace.items()):
-            if isinstance(value, pd.DataFrame) or (
-                is_list_like(value) and getattr(value, "ndim", 1) > 1 and len(value) == len(table)
-            ):
-                if self.as_written:
-                    del self.namespace[name]
-                    continue
-                raise ValueError(f"The formula uses the table {name!r}. Name columns of the data, as in 'y ~ x'.")
-            if is_list_like(value) and not isinstance(value, Mapping | Iterator) and len(value) == len(table):
-                found[name] = table.values(self.namespace.pop(name), name).rename(name)
-        return found
+            self._take_from_namespace(name, value, table)
+        known = {*self.columns, *self.outside}
+        unbound = [name for name in read if name not in known and name not in self.namespace]
+        self.unknown = {name: str(table.unknown(name, "The formula")) for name in unbound}
+        if not as_written:
+            self._check_names(factors, called, table)
+        self._plan(factors, table)
 
-    def _set_transforms_aside(self) -> str:
-        text = self.text
-        for call in reversed(self.calls):
-            if call.function not in transforms.ARITHMETIC:
+    def _factors(self) -> Iterator[tuple[syntax.Piece, ast.expr, bool]]:
+        """Each factor's text, its Python, and whether it is in the response."""
+        in_response = True
+        for piece in syntax.pieces(self.text, self.engine_name):
+            if piece.text == "|" and not self.as_written:
+                raise ValueError(BAR)
+            if piece.is_operator:
+                in_response = in_response and piece.text != "~"
                 continue
-            theirs = self.namespace.pop(call.function, None)
+            try:
+                yield piece, syntax.parse(piece.text), in_response
+            except SyntaxError:
+                # The engine may know it, and otherwise says what is wrong.
+                continue
+
+    def _take_from_namespace(self, name: str, value: object, table: Source) -> None:
+        is_matrix = isinstance(value, np.ndarray) and value.ndim > 1 and len(value) == len(table)
+        if is_matrix or isinstance(value, pd.DataFrame):
+            if not self.as_written:
+                raise ValueError(f"The formula uses the table {name!r}. Name columns of the data, as in 'y ~ x'.")
+            del self.namespace[name]
+        elif self._adopt(name, value, table):
+            del self.namespace[name]
+
+    def _adopt(self, name: str, value: Any, table: Source) -> bool:
+        """Make a column of a value that has one element a row."""
+        if not is_list_like(value) or isinstance(value, Mapping | Iterator) or len(value) != len(table):
+            return False
+        self.outside[name] = table.values(value, name).rename(name)
+        return True
+
+    def _check_names(
+        self, factors: list[tuple[syntax.Piece, ast.expr, bool]], called: list[str], table: Source
+    ) -> None:
+        for piece, node, _ in factors:
+            if (name := syntax.bare_name(node)) and name not in self.columns and name not in self.outside:
+                raise table.unknown(name, "The formula")
+            for part in ast.walk(node):
+                match part:
+                    case ast.BinOp(op=ast.BitXor(), right=ast.Constant(value=int(power))) if power != 1:
+                        raise ValueError(f"In {piece.text}, ^ is Python's bitwise XOR. Write a power as I(x**{power}).")
+        for name in transforms.ARITHMETIC.keys() & called:
+            theirs = self.namespace.pop(name, None)
             if callable(theirs) and theirs not in transforms.FRAME_TRANSFORMS:
                 raise ValueError(
-                    f"In a formula, {call.function}() is the transform within conversations, but you have a function "
+                    f"In a formula, {name}() is the transform within conversations, but you have a function "
                     "of that name too. Rename yours."
                 )
-            if transforms.ARITHMETIC.keys().isdisjoint(call.outer):
-                code = ast.unparse(ast.parse(as_python(self.text[call.span])))
-                known = {code: name for name, code in self.transforms.items()}
-                name = known.get(code, f"_turns{len(known)}_")
-                self.transforms[name] = code
-                text = text[: call.span.start] + name + text[call.span.stop :]
-        return text
+
+    def _plan(self, factors: list[tuple[syntax.Piece, ast.expr, bool]], table: Source) -> None:
+        planner = Planner(
+            [*self.columns, *self.outside],
+            lambda node: self.evaluate(node, {}),
+            lambda name, value: not self.as_written and self._adopt(name, value, table),
+        )
+        self.response: list[ast.expr] = []
+        self.regressors: list[ast.expr] = []
+        self.required: set[str] = set()
+        self._written: dict[str, str] = {}
+        edits = []
+        for piece, node, in_response in factors:
+            gaps = Gaps()
+            planned = planner.value(node, gaps)
+            self.required |= gaps.required
+            if self.as_written:
+                planned = node
+            elif planned is not node and (code := ast.unparse(planned)) != ast.unparse(node):
+                edits.append((piece.span, f"{{{code}}}" if piece.text.startswith("{") else code))
+                factor_name = ENGINES[self.engine_name].factor_name
+                self._written[factor_name(code)] = factor_name(piece.text)
+            (self.response if in_response else self.regressors).append(planned)
+        self.engine_text = self.text
+        for span, code in reversed(edits):
+            self.engine_text = self.engine_text[: span.start] + code + self.engine_text[span.stop :]
+        self.steps = {} if self.as_written else {step.placeholder: step for step in planner.steps.values()}
+        self.multiplied, self.constants = planner.multiplied, planner.constants
+
+    def steps_of(self, kind: StepKind) -> list[Step]:
+        return [step for step in self.steps.values() if step.kind is kind]
+
+    def reads(self, nodes: Iterable[ast.expr], through: Iterable[StepKind] = ()) -> list[str]:
+        """The columns and steps that expressions read, and those that they read in turn ``through`` some steps."""
+        found: list[str] = []
+        kinds = tuple(through)
+        for name in (name for node in nodes for name in syntax.names(node)):
+            if name in self.steps or name in self.columns or name in self.outside:
+                found.append(name)
+            if name in self.steps and self.steps[name].kind in kinds:
+                found += self.reads([self.steps[name].node], kinds)
+        return list(dict.fromkeys(found))
 
     def restore(self, name: str) -> str:
         """A column or term's name as the user wrote it."""
-        for placeholder, code in self.transforms.items():
-            name = name.replace(placeholder, code)
+        for code in sorted(self._written, key=len, reverse=True):
+            name = name.replace(code, self._written[code])
+        for step in self.steps.values():
+            written = syntax.callee(step.node) if step.kind is StepKind.STATEFUL else step.written
+            name = name.replace(step.placeholder, written)
         return name
 
-    def evaluate(self, code: str, columns: Mapping[str, pd.Series], **functions: Any) -> Any:
-        builtins = {"Q": columns.__getitem__, "I": lambda value: value, "np": np}
-        try:
-            return eval(as_python(code), {}, ChainMap(functions, dict(columns), self.namespace, builtins))
-        except NameError as error:
-            raise self.explain(error, columns) from error
+    def evaluate(self, node: ast.expr, values: Mapping[str, Any]) -> Any:
+        """An expression's value, given its columns and steps."""
+        return evaluate(node, {**ENGINES[self.engine_name].functions(), **self.namespace, **values})
 
-    def read(self, table: Source, rows: Array, panel: Panel | None) -> dict[str, pd.Series]:
-        """What the engine needs, on the given rows. Without a panel, only what the regressors need."""
-        wanted = {use.name for use in self.uses if panel or not use.in_response}
-        names = self.columns if panel else [name for name in (*self.columns, *self.outside) if name in wanted]
-        columns = {name: cut(table.column(name, "The formula"), rows) for name in names}
-        if panel:
-            columns |= {name: cut(values, rows) for name, values in self.outside.items()}
-        if panel and self.transforms:
-            inputs = {name: plain(values) for name, values in columns.items()}
-            functions = transforms.for_formula(panel)
-            columns |= {name: self.evaluate(code, inputs, **functions) for name, code in self.transforms.items()}
-        return {name: values for name, values in columns.items() if name in wanted}
-
-    def complete(self, columns: Mapping[str, pd.Series], n_rows: int) -> Array:
-        """The rows that lack no value. Infinite values are refused."""
-        needed = {u.name for u in self.uses if GAP_HANDLERS.isdisjoint(call.rpartition(".")[2] for call in u.calls)}
-        keep = np.ones(n_rows, bool)
-        for name in needed & columns.keys():
-            values = plain(columns[name])
-            if values.dtype == float and not all_finite(raw := values.to_numpy()):
-                check_finite(raw, self.restore(name))
-                keep &= ~np.isnan(raw)
-            elif not isinstance(values.dtype, np.dtype) or values.dtype.kind not in "biuf":
-                keep &= values.notna().to_numpy()
-        return keep
-
-    def prepare(self, columns: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
-        """Types that either engine reads rightly: plain numbers, and factors without unused levels."""
-        return {name: self._prepare(name, plain(values)) for name, values in columns.items()}
-
-    def _prepare(self, name: str, values: pd.Series) -> pd.Series:
-        uses = [use for use in self.uses if use.name == name]
-        bare = [use for use in uses if not use.calls]
-        if values.dtype.kind in "iu" and len(bare) < len(uses) and not any("C" in use.calls for use in uses):
-            # Powers of large integers overflow without a word.
-            return values.astype(float) if len(values) and max(values.max(), -int(values.min())) > 2**12 else values
-        if values.dtype.kind in "biuf":
-            return values
-        if any(use.in_response for use in bare):
-            if (
-                isinstance(values.dtype, pd.CategoricalDtype)
-                and (values := plain(values.astype(object))).dtype != object
-            ):
-                return values
-            raise not_numbers(values, "The response")
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            return values.cat.remove_unused_categories()
-        if not bare:
-            return values
-        if values.dtype.kind in "mM":
-            raise not_numbers(values, "The regressor")
-        factor = values.astype("category")
-        if (n_levels := len(factor.cat.categories)) > MAX_TEXT_LEVELS:
-            hint = f" If you mean a factor with {n_levels:,} levels, write C({name})."
-            raise ValueError(f"{not_numbers(values, 'The regressor')}{hint}")
-        return factor
-
-    def explain(self, error: Exception, columns: Mapping[str, pd.Series]) -> ValueError:
-        """An engine's error as one that names the column."""
+    def explain(self, error: Exception, columns: Columns) -> ValueError:
+        """An error from evaluating the formula as one that names the column."""
         for name, message in self.unknown.items():
             if re.search(rf"['`]{re.escape(name)}['`]", str(error)):
                 return ValueError(message)
-        for name in self._names_in_arithmetic():
-            if name in columns and columns[name].dtype.kind not in "biuf" and "TypeError" in str(error):
-                return not_numbers(columns[name], "The column")
+        if isinstance(error, TypeError) or "TypeError" in str(error):
+            expressions = [*self.response, *self.regressors, *(step.node for step in self.steps.values())]
+            computed = [node for node in map(syntax.coded, expressions) if not syntax.bare_name(node)]
+            for name in self.reads(computed):
+                if isinstance(values := columns.get(name), pd.Series) and values.dtype.kind not in "biuf":
+                    return ValueError(f"{not_numbers(values, 'The column')} ({self.restore(str(error))})")
         return ValueError(f"The formula {self.text!r} cannot be evaluated. {self.restore(str(error))}")
 
-    def _names_in_arithmetic(self) -> Iterator[str]:
-        return (use.name for use in self.uses if use.calls and use.calls[-1] != "C")
+    @property
+    def counts_rows(self) -> list[str]:
+        """The lags and differences that have no ``step=``."""
+        return [
+            step.written
+            for step in self.steps_of(StepKind.OVER_TURNS)
+            if isinstance(step.node, ast.Call)
+            and syntax.callee(step.node) in transforms.TAKE_STEP
+            and all(keyword.arg != "step" for keyword in step.node.keywords)
+        ]
 
     @property
     def lags_response(self) -> bool:
         """Whether a regressor is a transform, over turns, of a column in the response."""
-        response = {use.name for use in self.all_uses if use.in_response} & {*self.columns, *self.outside}
-        regressors = (use for use in self.all_uses if not use.in_response and use.name in response)
-        return any(not transforms.ARITHMETIC.keys().isdisjoint(use.calls) for use in regressors)
+        response = set(self.reads(self.response, StepKind)) - self.steps.keys()
+        used = self.reads(self.regressors, StepKind)
+        lags = [step.node for step in self.steps_of(StepKind.OVER_TURNS) if step.placeholder in used]
+        return not response.isdisjoint(self.reads(lags, StepKind))

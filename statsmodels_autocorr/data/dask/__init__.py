@@ -1,0 +1,1 @@
+"""Dask frames as shards of whole conversations. Dask itself is imported only when such a frame arrives."""

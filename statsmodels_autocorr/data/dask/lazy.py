@@ -1,0 +1,87 @@
+"""Shards that stay on Dask's workers."""
+
+import pickle
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from ...arrays import spans
+from ...exceptions import UnavailableError
+from ...shards import Deferred, Shards, total
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+FAN_IN = 8
+
+Request = tuple[Any, ...]  # a function of a shard, and its further arguments
+
+
+class Parts(Protocol):
+    """Whatever gives the tasks that make a frame's partitions."""
+
+    def __call__(self) -> "list[Delayed]": ...
+
+
+def combined(parts: "list[Delayed]", combine: Callable[[list[Any]], Any]) -> Any:
+    """Compute the parts and combine them, a few at a time and on the workers."""
+    import dask
+
+    while len(parts) > 1:
+        parts = [dask.delayed(combine)(parts[span]) for span in spans(len(parts), FAN_IN)]
+    return parts[0].compute()
+
+
+def _evaluate(frame: pd.DataFrame, program: bytes) -> tuple[Any, ...] | None:
+    """One partition's summaries. An empty partition adds nothing."""
+    steps, requests = pickle.loads(program)
+    shard = frame if len(frame) else None
+    for function, *args in steps:
+        shard = None if shard is None else function(shard, *args)
+    return None if shard is None else tuple(function(shard, *args) for function, *args in requests)
+
+
+def _key(request: Request) -> Hashable:
+    return tuple(
+        (each.shape, each.tobytes()) if isinstance(each, np.ndarray) else cloudpickle.dumps(each) for each in request
+    )
+
+
+class LazyShards(Shards):
+    """Shards that are read and reduced on the workers for each pass. Only sums come back."""
+
+    in_memory = False
+
+    def __init__(self, parts: Parts, steps: tuple[Request, ...] = ()) -> None:
+        self.parts, self.steps = parts, steps
+        self.answers: dict[Hashable, Any] = {}
+        self.deferred: list[Request] = []
+
+    def map(self, function: Callable[..., Any], *args: Any) -> "LazyShards":
+        return LazyShards(self.parts, (*self.steps, (function, *args)))
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        if (key := _key((function, *args))) not in self.answers:
+            self._read([*self.deferred, (function, *args)])
+            self.deferred = []
+        return self.answers[key]
+
+    def defer(self, function: Callable[..., Any], *args: Any) -> Deferred[Any]:
+        self.deferred.append((function, *args))
+        return super().defer(function, *args)
+
+    def _read(self, requests: Sequence[Request]) -> None:
+        import dask
+
+        new = {key: request for request in requests if (key := _key(request)) not in self.answers}
+        program = dask.delayed(cloudpickle.dumps((self.steps, list(new.values()))))
+        sums = combined([dask.delayed(_evaluate)(part, program) for part in self.parts()], total)
+        self.answers.update(zip(new, sums or [None] * len(new), strict=True))
+
+    def only(self, purpose: str = "This") -> Any:
+        raise UnavailableError(
+            f"{purpose} needs all rows in memory, and those of a Dask frame stay on the workers. Fit a pandas sample."
+        )

@@ -1,0 +1,97 @@
+"""Ids and levels: telling them apart, and noticing those that were meant to be the same."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..exceptions import AutocorrWarning, warn
+
+# What str.strip removes, and the zero-width marks that pasted text and files' first cells carry.
+SPACES = "".join(chr(code) for code in range(0x3001) if chr(code).isspace()) + "\u200b\ufeff"
+
+
+def factorize(ids: pd.Series | pd.Index, sort: bool = False) -> tuple[Array, pd.Index]:
+    """``pd.factorize``, which by itself takes Python strings to end at their first NUL unless a gap is among them."""
+    if ids.dtype != object and getattr(ids.dtype, "storage", None) != "python":
+        return pd.factorize(ids, sort=sort)
+    codes, distinct = pd.factorize(np.append(ids.to_numpy(object), np.array([None])), sort=sort)
+    return codes[:-1], pd.Index(distinct, dtype=object, tupleize_cols=False)
+
+
+def hash_ids(ids: pd.Index) -> Array:
+    """A hash of each id that depends neither on the type of its column nor on the other ids."""
+    values = np.asarray(ids)
+    if values.dtype.kind in "iub":
+        return pd.util.hash_array(values.astype(np.int64))
+    if values.dtype.kind == "f":
+        values = values.astype(float)
+        is_whole = (values == np.floor(values)) & (abs(values) < 2**63)
+        return pd.util.hash_array(
+            np.where(is_whole, np.where(is_whole, values, 0).astype(np.int64), values.view(np.int64))
+        )
+    if values.dtype.kind in "mM":
+        return pd.util.hash_array(values.astype(f"{values.dtype.kind}8[us]"))
+    if pd.api.types.infer_dtype(values) == "string":
+        return pd.util.hash_array(values, categorize=False)
+    return _hash_mixed(values)
+
+
+def _hash_mixed(values: Array) -> Array:
+    hashes = pd.util.hash_array(np.array([str(each) for each in values], object), categorize=False)
+    whole = [j for j, each in enumerate(values) if isinstance(each, Real) and each % 1 == 0]
+    hashes[whole] = pd.util.hash_array(np.array([int(values[j]) % 2**64 for j in whole], np.uint64))
+    fractional = [j for j, each in enumerate(values) if isinstance(each, Real) and each % 1 != 0]
+    hashes[fractional] = hash_ids(pd.Index(values[fractional].astype(float)))
+    return hashes
+
+
+def stripped(ids: pd.Index) -> pd.Index:
+    """The ids without spaces around those that are text."""
+    if isinstance(ids, pd.CategoricalIndex):
+        ids = ids.astype(ids.categories.dtype)
+    if ids.dtype == object:
+        bare = [each.strip(SPACES) if isinstance(each, str) else each for each in ids.tolist()]
+        return pd.Index(bare, dtype=object, tupleize_cols=False)
+    return ids.str.strip(SPACES) if pd.api.types.is_string_dtype(ids.dtype) else ids
+
+
+def check_types(ids: pd.Index, name: Hashable) -> None:
+    """Refuse distinct ids whose type has merged or split them."""
+    if ids.dtype.kind == "f" and len(ids) and not abs(ids).max() < 2**53:
+        raise ValueError(
+            f"{name!r} holds floats too large to tell neighbouring ids apart. Read it as text or with dtype='Int64'."
+        )
+    if ids.dtype == object and ids.inferred_type.startswith("mixed") and (twice := ids.astype(str).duplicated()).any():
+        raise ValueError(f"{name!r} holds {ids[twice][0]} both as text and as a number. Give the column one type.")
+
+
+def check_spaces(ids: pd.Index, name: Hashable) -> None:
+    """Refuse distinct ids that differ only by the spaces around them."""
+    bare = stripped(ids)
+    if bare.equals(ids):
+        return
+    codes, distinct = factorize(bare)
+    if len(distinct) < len(ids):
+        first, second = ids[codes == np.bincount(codes).argmax()][:2]
+        raise ValueError(
+            f"{name!r} holds both {first!r} and {second!r}, which differ only by spaces. If they are one id, clean the "
+            "column with .str.strip(). If they are two, rename one."
+        )
+
+
+def warn_of_twin_levels(levels: Sequence[Hashable] | pd.Index, name: Hashable) -> None:
+    """Warn of a factor's levels that differ only by case or spaces."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            spellings.setdefault("".join(level.strip(SPACES).split()).casefold(), []).append(str(level))
+    if twins := [" and ".join(map(repr, each)) for each in spellings.values() if len(each) > 1]:
+        more = f" (and {len(twins) - 3:,} more)" if len(twins) > 3 else ""
+        warn(
+            f"{name} has levels that differ only by case or spaces, and they count as different: "
+            f"{'; '.join(twins[:3])}{more}. If they are the same, clean the column with .str.strip().str.lower().",
+            AutocorrWarning,
+        )
