@@ -162,7 +162,7 @@ def test_bars_in_names_and_text_are_no_operators(df, engine):
 def test_an_unseen_level_is_refused(df, term, engine):
     df["the tone"] = df.tone
     res = smf.ols(f"metric ~ {term}", df, **KEYS).fit()
-    with pytest.raises(ValueError, match="(?i)'rude'"):
+    with pytest.raises(ValueError, match=r"(?i)'rude'"):
         res.predict(pd.DataFrame({"the tone": ["rude"], "tone": ["rude"]}))
 
 
