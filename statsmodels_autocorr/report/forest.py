@@ -202,7 +202,8 @@ def _draw_along(
     factor = next(iter(pieces.values()))
     declared = [str(level) for each in series for level in each.facts.levels.get(factor.expression, ())]
     levels = [*declared, *(level for each in references for level in each), *(each.level for each in pieces.values())]
-    ax = new_axes(ax, 2.3 + _legend_height(series))
+    height_of_slanted_names = 0.04 * max(map(len, levels))
+    ax = new_axes(ax, 2.2 + _legend_height(series) + height_of_slanted_names)
     places = _place_levels(ax, list(dict.fromkeys(levels)))
     gaps = np.diff(np.unique(list(places.values())))
     step = gaps.min() if len(gaps) else 1

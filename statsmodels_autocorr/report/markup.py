@@ -6,6 +6,11 @@ from .grid import SIDES, Grid, escaped_cells, note_lines
 from .text import escape_html, escape_markdown, one_line
 
 RULE = "1px solid currentColor"
+CELL_STYLES = {
+    "l": "text-align: left",
+    "c": "text-align: center; white-space: nowrap",
+    "r": "text-align: right; white-space: nowrap",
+}
 
 
 def as_text(grid: Grid) -> str:
@@ -54,7 +59,7 @@ def as_html(grid: Grid) -> str:
 
 def _html_cells(tag: str, cells: list[str], alignment: str) -> str:
     return "".join(
-        f'<{tag} style="text-align: {SIDES[letter]}; padding: 0.1em 0.8em">{cell}</{tag}>'
+        f'<{tag} style="{CELL_STYLES[letter]}; padding: 0.1em 0.8em">{cell}</{tag}>'
         for cell, letter in zip(cells, alignment, strict=True)
     )
 
