@@ -1,10 +1,10 @@
 """Array aliases and the few array idioms that every layer uses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
@@ -24,7 +24,7 @@ def copy_columns(source: Array, out: Array) -> None:
         out[:, span] = source[:, span]
 
 
-def ratio(numerator: Any, denominator: Any) -> Array:
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:
     """Divide, with NaN or infinity and no warning where the denominator is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.true_divide(numerator, denominator)
@@ -58,3 +58,20 @@ def stable_order(keys: Array) -> Array:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
+
+
+def quadratic(matrix: Array, contrasts: Array) -> Array:
+    """c′Mc for each column c."""
+    return np.einsum("...pk,pk->...k", matrix @ contrasts, contrasts)
+
+
+def quadratic_forms(function: Callable[[Array, Array], Array], contrasts: Array) -> Array:
+    """``function(c ⊗ c, c)`` for each column c, a cacheful of columns at a time."""
+    p, k = contrasts.shape
+    chunks = (contrasts[:, span] for span in spans(k, max(CACHE // (p * p), 256)))
+    return np.concatenate([function((c[:, None] * c).reshape(p * p, -1), c) for c in chunks])
+
+
+def per_contrast(values: ArrayLike) -> Array:
+    """A fact about each statistic of a batch, ready to broadcast over its contrasts."""
+    return np.asarray(values)[..., None]

@@ -1,34 +1,31 @@
-"""The labelled data that statsmodels expects on a model, made from a fit's own arrays."""
+"""Every private hook into statsmodels, patsy and formulaic. tests/test_compat.py fails if one stops being called."""
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from statsmodels.base.data import PandasData
 
 from .arrays import Array
 from .exceptions import UnavailableError
 
-# An index of text takes longer to build than a small fit's test does.
-_index_of = lru_cache(64)(lambda names: pd.Index(list(names)))
-
-
-def labelled(values: Array, names: Sequence[str]) -> pd.Series:
-    return pd.Series(values, index=_index_of(tuple(names)).view(), copy=True)
-
 
 class ModelData(PandasData):
-    """The arrays are checked already, and the pandas copies are made only if something asks for them."""
+    """The labelled data that statsmodels expects on a model.
 
-    coding: Any = None
-    row_labels: Any = None
+    Its own class would check and copy the arrays again. Here the pandas copies are made only if something asks.
+    """
+
+    row_labels: Any = None  # in place of statsmodels' cached property
 
     def __init__(self, endog: Array, exog: Array, ynames: str, xnames: list[str], row_labels: pd.Index) -> None:
         self._cache: dict[str, Any] = {}
         self.endog, self.exog, self.k_constant = endog.view(), exog.view(), 0
         self.endog.flags.writeable = self.exog.flags.writeable = False
         self.ynames, self.xnames, self.row_labels = ynames, list(xnames), row_labels
+        self.formula_frames: list[Any] = []  # what holds the formula's columns on these rows, if anything does
 
     @cached_property
     def orig_endog(self) -> pd.Series | None:
@@ -38,16 +35,59 @@ class ModelData(PandasData):
     def orig_exog(self) -> pd.DataFrame | None:
         return None if self.exog is None else pd.DataFrame(self.exog, self.row_labels, self.xnames, copy=True)
 
-    def attach_columns(self, result: Array) -> Any:
-        return labelled(result, self.param_names) if result.ndim == 1 else super().attach_columns(result)
+    def attach_columns(self, result: Any) -> Any:
+        """Label by position: our results are labelled already, and the user may have renamed the columns since."""
+        return super().attach_columns(np.array(result))
 
     @property
     def frame(self) -> pd.DataFrame:
         """The formula's columns on the rows used, where other packages look for them."""
-        if self.coding is None or self.row_labels is None or not self.coding.covers(len(self.row_labels)):
+        if not self.formula_frames or self.row_labels is None:
             raise UnavailableError("This model holds no frame.")
-        return pd.DataFrame(self.coding.columns).set_axis(self.row_labels)
+        return pd.DataFrame(self.formula_frames[0].columns).set_axis(self.row_labels)
 
     @property
     def model_spec(self) -> Any:
         raise UnavailableError("anova_lm and its like would ignore the clustering. Use wald_test_terms().")
+
+
+class PreparedModel:
+    """Goes before a statsmodels model among a class's bases, so that the model takes our ``ModelData`` as it is."""
+
+    data: ModelData
+    _data_attr: list[str]
+
+    def _initialise_statsmodels(self, data: ModelData, **options: Any) -> None:
+        self.data = data
+        super().__init__(data.endog, data.exog, hasconst=False, **options)  # type: ignore[call-arg]
+        self._wipe_with_data(["data.row_labels"])
+
+    def _handle_data(self, endog: Any, exog: Any, missing: str, hasconst: Any, **extras: Any) -> ModelData:
+        self.__dict__.update(extras)
+        return self.data
+
+    def _wipe_with_data(self, attributes: Iterable[str]) -> None:
+        """Have ``remove_data`` set these to None too."""
+        self._data_attr.extend(attributes)
+
+
+def wrapper_class(results_class: type, base: type) -> type:
+    """A statsmodels wrapper for our results. Its own would call the base results' ``conf_int`` and ``cov_params``."""
+
+    def forwarded(name: str) -> property:
+        return property(lambda wrapper: getattr(wrapper._results, name), doc=getattr(results_class, name).__doc__)
+
+    namespace = {name: forwarded(name) for name in ("conf_int", "cov_params")}
+    # The qualified name is where pickle finds the class.
+    names = {"__module__": results_class.__module__, "__qualname__": f"{results_class.__name__}.wrapper_class"}
+    return type(f"{results_class.__name__}Wrapper", (base,), namespace | names)
+
+
+def start_cache(results: Any) -> None:
+    """statsmodels' ``remove_data`` writes to a cache that only some of its results classes set up."""
+    results._cache = {}
+
+
+def forget_separation_guess(results: Any) -> None:
+    """True separation has been dealt with, so the guess at it in statsmodels' summary would only mislead."""
+    results._separation_etext = []

@@ -31,9 +31,6 @@ class UnavailableError(NotImplementedError, AttributeError, ValueError):
     """
 
 
-REMOVED = "This needs the rows, and remove_data() has removed them."
-
-
 def depth_of_caller() -> int:
     """How many frames lie between the function that asks and the user's code."""
     frame, depth = inspect.currentframe(), -1

@@ -1,30 +1,38 @@
 """Checks of scalar options, and the wording that their errors share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import psutil
 
 from .exceptions import OptionError
+from .hints import Seed
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
+# Options that a user may well look for, and why they are absent.
+ABSENT = {"freq_weights": "Repeated turns have no order. Repeat the rows instead."}
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
+def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     by_text = {str(each).lower(): each for each in known}
     close = difflib.get_close_matches(str(name).lower(), by_text, n=1)
     return f" Did you mean {by_text[close[0]]!r}?" if close else ""
 
 
-def listing(names: Iterable[Any], most: int = 8) -> str:
+def listing(names: Iterable[object], most: int = 8) -> str:
     """Names in a row, cut after ``most``."""
     texts = [str(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
-def check_choice(option: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(option: str, value: object, choices: Collection[str]) -> str:
     """The choice that ``value`` spells, in any case."""
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
@@ -35,23 +43,35 @@ def check_choice(option: str, value: Any, choices: Collection[str]) -> str:
 def check_known(given: Iterable[str], known: Collection[str], owner: str) -> None:
     for name in given:
         if name not in known:
-            hint = suggestion(name, known) or f" It takes {', '.join(known)}."
+            hint = f" {ABSENT[name]}" if name in ABSENT else suggestion(name, known) or f" It takes {', '.join(known)}."
             raise OptionError(f"{owner} has no option {name!r}.{hint}")
 
 
-def check_count(option: str, value: Any, least: int = 1) -> int:
+def with_checked_options(function: Callable[Options, Result]) -> Callable[Options, Result]:
+    """Answer an unknown keyword with the nearest known one, or the reason for its absence, in an ``OptionError``."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*args: Options.args, **options: Options.kwargs) -> Result:
+        check_known(options, known, function.__name__)
+        return function(*args, **options)
+
+    return checked
+
+
+def check_count(option: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise OptionError(f"{option} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 
-def check_share(option: str, value: Any) -> float:
+def check_share(option: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise OptionError(f"{option} must lie between 0 and 1, not {value!r}.")
     return float(value)
 
 
-def check_flag(option: str, value: Any) -> bool:
+def check_flag(option: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{option} must be True or False, not {value!r}.")
     return bool(value)
@@ -64,7 +84,7 @@ def check_memory(n_floats: float, what: str, alternative: str) -> None:
         raise ValueError(f"{what} needs about {needed / 1e9:,.0f} GB, and there are {total / 1e9:,.0f}. {alternative}")
 
 
-def as_seed(rng: Any) -> Any:
+def as_seed(rng: Seed) -> Seed:
     """Turn ``rng`` into a seed that gives the same draws however often it is used."""
     if isinstance(rng, int) and rng >= 0:
         return rng

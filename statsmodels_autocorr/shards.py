@@ -5,10 +5,10 @@ both.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Generic, TypeVar
 
-from .exceptions import REMOVED, UnavailableError
+from .exceptions import UnavailableError
 
 Shard = TypeVar("Shard")
 Mapped = TypeVar("Mapped")
@@ -32,48 +32,44 @@ class Deferred(Generic[Total]):
     """A sum over shards that is worked out when it is first read, and then kept."""
 
     def __init__(self, shards: "Shards[Any]", function: Callable[..., Total], *args: Any) -> None:
-        self.shards, self.function, self.args = shards, function, args
+        self._work = partial(shards.sum, function, *args)
 
     @cached_property
     def value(self) -> Total:
-        return self.shards.sum(self.function, *self.args)
+        value = self._work()
+        del self._work  # which lets go of the shards
+        return value
 
 
 class Shards(Generic[Shard]):
     """One shard, in memory."""
 
-    in_memory = True
-
     def __init__(self, shard: Shard) -> None:
-        self._shard = shard
+        self._held = [shard]
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether ``only`` can give the rows."""
+        return bool(self._held)
+
+    def only(self, purpose: str = "This") -> Shard:
+        """The single shard, for work that needs every row at once."""
+        if not self._held:
+            raise UnavailableError(f"{purpose} needs the rows, and remove_data() has removed them.")
+        return self._held[0]
 
     def map(self, function: Callable[..., Mapped], *args: Any) -> "Shards[Mapped]":
         """The shards that ``function(shard, *args)`` makes of these."""
-        return Shards(function(self._shard, *args))
+        return Shards(function(self.only(), *args))
 
     def sum(self, function: Callable[..., Total], *args: Any) -> Total:
         """``function(shard, *args)``, added over the shards."""
-        return function(self._shard, *args)
+        return function(self.only(), *args)
 
     def defer(self, function: Callable[..., Total], *args: Any) -> Deferred[Total]:
         """The same sum, for later. Shards on disk work it out during their next read, whatever that is for."""
         return Deferred(self, function, *args)
 
-    def only(self, purpose: str = "This") -> Shard:
-        """The single shard, for work that needs every row at once."""
-        return self._shard
-
-
-class RemovedShards(Shards[Any]):
-    """What ``remove_data`` leaves."""
-
-    in_memory = False
-
-    def __init__(self) -> None:
-        pass
-
-    def sum(self, function: Callable[..., Total], *args: Any) -> Total:
-        raise UnavailableError(REMOVED)
-
-    def only(self, purpose: str = "This") -> Any:
-        raise UnavailableError(REMOVED)
+    def remove(self) -> None:
+        """Let go of the rows."""
+        self._held = []

@@ -66,6 +66,10 @@ class Pooled:
         return Pooled(self.shift, _triangle(np.vstack([self.factor, moved])))
 
     @property
+    def total_weight(self) -> float:
+        return float(self.factor[0, 0] ** 2)
+
+    @property
     def stand_in(self) -> Array:
         """A short matrix with the values' cross-products. Its first row carries the means, the rest the spread."""
         short = self.factor[:, 1:].copy()

@@ -1,221 +1,131 @@
-"""Least squares on a design, with every check that needs the whole sample."""
+"""Least squares on designs, in two passes: one finds the basis, and one whitens the rows in it."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.design import Design
-from ..exceptions import AliasedTermWarning, warn
+from ..data.formulas.coding import Coding
+from ..data.source import too_large
 from ..inference import response
-from ..inference.guard import COARSE_VALUES
-from ..inference.regression import Regression, WhitenedRows
-from ..options import listing
-from ..shards import Shards
-from .basis import Basis
-from .newton import Likelihood
-from .sample import Sample, autocorrelations, survey
-
-# How many turns back, and over how many rows, a regressor is compared with the response.
-LAGS_CHECKED, ROWS_CHECKED = 4, 5_000
-
-
-def _select(design: Design, columns: list[int]) -> Design | None:
-    return design.select(columns) if len(design.index) else None
+from ..inference.regression import Regression
+from ..inference.response import ResponseFacts
+from ..inference.whitened_rows import WhitenedRows
+from ..shards import Deferred, Shards
+from . import conversation_effects
+from .basis import Basis, Pooled
+from .fit import Fit
+from .metrics import metric_sums, residual_pairs
+from .regressors import Regressors
+from .sample import Sample
 
 
-def whiten(design: Design, basis: Basis) -> WhitenedRows:
-    return WhitenedRows(basis.whiten(design.values, design.weights), design.panel)
-
-
-@dataclass(eq=False)
-class Fit:
-    """A model's estimates, and the whitened regression behind them."""
-
-    design: Design | None  # None when the rows are on Dask's workers
-    designs: Shards  # on Dask, these still have the columns that were left out
-    sample: Sample
-    screening: Basis  # of all the columns: it knows which were left out, and why
-    basis: Basis
-    regression: Regression
-    coding: Any
-    reported: slice  # the kept columns that results show
-    ordinary: Array | None = None  # the whitened ordinary covariance, where it is not scale × I
-    family: Any = None
-    n_iterations: int = 0
-    carriers: float = np.inf  # effective conversations with a binary response's rarer outcome
-    separated: tuple[int, tuple[str, ...]] = (0, ())  # rows dropped for separation, and the terms behind it
-    absorbed_name: Any = None
+@dataclass(eq=False, kw_only=True)
+class LeastSquaresFit(Fit):
+    statistic: Regression
+    varies_within_groups: bool  # whether the response does, in any conversation
+    mean_weight: float
+    absorbs_across_ways: bool
 
     @property
-    def response_name(self) -> str:
-        return next(iter(self.sample.names))[0]
+    def basis(self) -> Basis:
+        return self.regressors.basis
 
     @property
-    def all_names(self) -> list[str]:
-        return list(next(iter(self.sample.names))[1:])
+    def has_full_leverage(self) -> bool:
+        return not self.absorbs_across_ways
 
-    @cached_property
-    def names(self) -> list[str]:
-        return [self.all_names[j] for j in self.screening.kept][self.reported]
-
-    @property
-    def aliased(self) -> list[str]:
-        return [self.all_names[j] for j in self.screening.dropped]
-
-    @property
-    def params(self) -> Array:
-        return self.basis.params[self.reported]
-
-    @property
-    def to_params(self) -> Array:
-        return self.basis.to_params[self.reported]
-
-    @property
-    def is_constant(self) -> Array:
-        return self.screening.is_constant[self.screening.kept][self.reported]
-
-    @property
-    def shown(self) -> Array:
-        """The coefficients that reports describe: all but the constant, unless it stands alone."""
-        return ~self.is_constant | self.is_constant.all()
-
-    @property
-    def has_constant(self) -> bool:
-        return self.screening.has_constant or self.sample.n_absorbed > 0
-
-    @cached_property
-    def terms(self) -> dict[str, list[int]]:
-        """Each term's columns among those reported."""
-        place = {name: j for j, name in enumerate(self.names)}
-        terms = self.coding.terms if self.coding else {name: [name] for name in place}
-        found = {term: [place[name] for name in names if name in place] for term, names in terms.items()}
-        return {term: columns for term, columns in found.items() if columns} or {self.names[0]: [0]}
-
-    def restrict(self, rows: Array) -> Array:
-        """Rows over all the columns as rows over the kept ones; NaN where that would change their meaning."""
-        if not self.screening.dropped:
-            return rows
-        kept, dropped, aliases = rows[:, self.screening.kept], rows[:, self.screening.dropped], self.screening.aliases
-        if self.sample.n_absorbed:
-            return kept
-        size = abs(dropped) + abs(kept) @ abs(aliases)
-        if (unknown := (abs(dropped - kept @ aliases) > 1e-6 * size + 1e-9).any(axis=1)).any():
-            warn(
-                f"{unknown.sum():,} of the values need {listing(self.aliased)}, which has no estimate.",
-                AliasedTermWarning,
+    def notes(self) -> Iterator[str]:
+        sample = self.sample
+        if not self.varies_within_groups and sample.nobs > sample.way_sizes[0] and not sample.layout.equal_groups:
+            yield (
+                f"{self.response_name} is constant within conversations, so long ones count more. wls with "
+                "weights='equal_groups' counts each once."
             )
-        return np.where(unknown[:, None], np.nan, kept)
-
-    def rows(self, purpose: str = "This") -> Design:
-        return self.designs.only(purpose)
-
-    @cached_property
-    def n_conversation_effects(self) -> int:
-        """How many columns do no more than give each conversation, or each series, its own level."""
-        if self.design is None:
-            return 0
-        rows = self.regression.shards.only().rows
-        for grouping in (self.design.panel.series, *self.design.panel.ways):
-            if len(grouping) < rows.shape[1] < len(rows):
-                weights = np.ones(len(rows)) if self.whitening is None else self.whitening
-                totals = grouping.sum((rows[:, :-1] * np.sqrt(weights)[:, None]).T)
-                if np.allclose((totals**2).sum(axis=0), grouping.sum(weights), rtol=1e-8):
-                    return len(grouping)
-        return 0
-
-    @cached_property
-    def whitening(self) -> Array | None:
-        """The weights under which the regression was whitened."""
-        return self.rows().weights
-
-    def likelihood(self, units: Array | None) -> Likelihood:
-        """The model around its estimates, in the whitened coordinates."""
-        design = self.rows()
-        whitened = self.regression.shards.only().rows[:, :-1].T / np.sqrt(self.whitening)  # type: ignore[arg-type]
-        linear = self.basis.effects @ whitened + design.offset
-        return Likelihood(self.family, design.response, design.prior_weights, whitened, linear, units)
 
 
-def least_squares(designs: Shards, coding: Any, design: Design | None, reported: slice = slice(None)) -> Fit:
-    """Fit the shards. ``design`` is the one shard, if the rows are in memory."""
-    within = designs if design is None else Shards(design.within())
-    designs.defer(autocorrelations)
-    sample = Sample(*(designs.sum(survey) if design is None else survey(design, within.only())))
-    _check_sample(sample, design)
-    basis = Basis(sample.pooled)
-    kept = designs.map(_select, basis.kept)
-    whitened = (within.map(_select, basis.kept) if sample.n_absorbed else kept).map(whiten, basis)
-    df_resid = sample.nobs - len(basis.kept) - sample.n_absorbed
-    regression = Regression(
+def _cross_products(design: Design) -> tuple[Pooled, tuple[int, Counter[float]]] | None:
+    if not len(design.index):
+        return None
+    try:
+        pooled = Pooled.of(design.values, design.weights)
+    except OverflowError as error:
+        raise too_large([*design.names, design.response_name][error.args[0]]) from None
+    return pooled, response.variation(design.response, design.panel.groups)
+
+
+def _whiten(design: Design, basis: Basis) -> WhitenedRows | None:
+    if not len(design.index):
+        return None
+    return WhitenedRows(basis.whiten(design.select(basis.kept).values, design.weights), design.panel)
+
+
+def _absorb(designs: Shards[Design]) -> tuple[Shards[Design], int, bool]:
+    """The designs less the absorbed effects, the number of those, and whether some way of clustering cuts them."""
+    if not designs.in_memory or not (design := designs.only()).absorbed:
+        return designs, 0, False
+    within, factor = design.within(), design.absorbed[0]
+    name, nested = factor.ids.name, [factor.nested_in(way) for way in design.panel.ways]
+    if not any(nested):
+        raise ValueError(f"absorb takes a factor nested in groups, and {name!r} is not. Write C({name}) instead.")
+    if np.ptp(design.response) and not within.response.any():
+        raise ValueError(
+            f"The response {design.response_name!r} is constant within {name!r}, so absorbing that leaves nothing."
+        )
+    return Shards(within), len(factor), not all(nested)
+
+
+def least_squares(
+    designs: Shards[Design], coding: Coding | None, n_controls: int = 0, *, perfect_is_exact: bool = True
+) -> LeastSquaresFit:
+    """β̂ = (X′WX)⁻¹X′Wy, with every check that needs the whole sample. ``n_controls`` is as in ``Regressors``."""
+    within, n_absorbed, absorbs_across_ways = _absorb(designs)
+    metrics, cross_products = designs.defer(metric_sums), within.defer(_cross_products)
+    sample = Sample.of(designs)
+    assert cross_products.value is not None
+    pooled, variation = cross_products.value
+    basis = Basis(pooled)
+    df_resid = sample.nobs - len(basis.kept) - n_absorbed
+    if df_resid < 1:
+        raise ValueError(f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms.")
+
+    whitened, mean_weight = within.map(_whiten, basis), pooled.total_weight / sample.nobs
+    statistic = Regression(
         whitened,
         basis.effects,
         basis.ssr,
+        ResponseFacts.of(sample.response_values, variation, unit=np.sqrt(mean_weight)),
         sample.nobs,
-        df_resid,
-        sample.way_sizes.tolist(),
-        basis.ssr / max(df_resid, 1),
-        response.varies_in_one(sample.variation),
-        len(sample.response_values) <= COARSE_VALUES,
-        rank=len(basis.kept) + (sample.n_absorbed > 0),
+        sample.way_sizes,
+        # As in Stata, effects that are nested in the clusters count as one column.
+        rank=len(basis.kept) + min(n_absorbed, 1),
+        df_resid=df_resid,
+        is_exact=perfect_is_exact and basis.ssr <= 1e-24 * basis.centered_tss,
     )
-    fit = Fit(design and kept.only(), kept if design else designs, sample, basis, basis, regression, coding, reported)
-    fit.absorbed_name = design and design.absorb and design.absorb.ids.name
-    if df_resid < 1:
-        raise ValueError(f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms.")
-    if fit.design and (fit.design.absorb or fit.n_conversation_effects):
-        _check_no_lagged_response(fit.design)
-    return fit
-
-
-def _check_sample(sample: Sample, design: Design | None) -> None:
-    if not sample.nobs:
-        raise ValueError("No row has all the values that the model needs.")
-    if sample.way_sizes.min() < 2:
-        name = design.panel.ways[sample.way_sizes.argmin()].ids.name if design else "groups"
-        raise ValueError(
-            f"The usable rows hold one conversation ({name!r} has one value); clustering needs two or more."
-        )
-    name = next(iter(sample.names))[0]
-    if len(sample.response_values) < 2:
-        raise ValueError(f"The response {name!r} is constant on the usable rows, so there is nothing to explain.")
-    if design and design.absorb:
-        factor = design.absorb.ids.name
-        if not any(design.absorb.nested_in(way) for way in design.panel.ways):
-            raise ValueError(
-                f"absorb takes a factor nested in groups, and {factor!r} is not. Write C({factor}) instead."
-            )
-        if not sample.variation[0]:
-            raise ValueError(f"The response {name!r} is constant within {factor!r}, so absorbing that leaves nothing.")
-
-
-def check_columns(fit: Fit) -> None:
-    """Report the columns that were left out, and refuse a model that is left with no regressor."""
-    empty = [term for term, names in fit.coding.terms.items() if not names] if fit.coding else []
-    if not (lost := fit.aliased + empty) and fit.names:
-        return
-    cause = "constant within the absorbed factor, or collinear" if fit.sample.n_absorbed else "constant or collinear"
-    if fit.is_constant.all():
-        raise ValueError(
-            f"No regressor is left: {listing(lost)} is {cause}." if lost else "The model has no regressor."
-        )
-    warn(f"Left out as {cause} with the other columns: {listing(lost)}.", AliasedTermWarning)
-
-
-def _check_no_lagged_response(design: Design) -> None:
-    lagged = ["a transform of the response"] if design.coding and design.coding.formula.lags_response else []
-    sequences = design.panel.sequences
-    values = design.values[:, sequences.row(np.arange(min(ROWS_CHECKED, len(design.index))))]
-    adjacent = same_series = sequences.steps[: values.shape[1] - 1] == 1
-    for lag in range(1, LAGS_CHECKED + 1):
-        earlier, later = values[-1, :-lag][adjacent], values[:-1, lag:][:, adjacent]
-        if len(earlier) > 10 and np.ptp(earlier) > 0:
-            lagged += np.compress(np.isclose(later, earlier, rtol=1e-9, atol=0).all(axis=1), design.names).tolist()
-        adjacent = adjacent[:-1] & same_series[lag:]
-    if lagged:
-        raise ValueError(
-            f"A lagged response ({lagged[-1]}) with conversation effects gives biased estimates and invalid tests "
-            "(Nickell bias). Leave out the lag or the conversation effects."
-        )
+    regressors = Regressors(sample.layout.column_names, basis, coding, n_controls)
+    pairs: Deferred[Array] = whitened.defer(residual_pairs)
+    n_dummies = 0
+    if designs.in_memory:
+        design = designs.only()
+        dummies = conversation_effects.spanned_groupings(design, whitened.only())  # type: ignore[arg-type]
+        n_dummies = max(map(len, dummies), default=0)
+        if effects := design.absorbed + dummies:
+            conversation_effects.check_no_lagged_response(design.select(basis.kept))
+            pairs = designs.defer(conversation_effects.residual_pairs_with_levels, basis, effects[0])
+    return LeastSquaresFit(
+        designs=designs,
+        sample=sample,
+        regressors=regressors,
+        params=basis.params[regressors.reported],
+        to_params=basis.to_params[regressors.reported],
+        statistic=statistic,
+        metric_sums=metrics,
+        residual_pairs=pairs,
+        n_conversation_effects=n_dummies,
+        varies_within_groups=variation[0] > 0,
+        mean_weight=mean_weight,
+        absorbs_across_ways=absorbs_across_ways,
+    )

@@ -1,10 +1,12 @@
 """Maximum likelihood for a generalized linear model, for one fit or for many bootstrap draws at once."""
 
+import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from statsmodels.genmod import families
+from statsmodels.genmod.families import Family
 
 from ..arrays import CACHE, Array, copy_columns, spans
 from ..inference.bootstrap import packed_index, solve
@@ -16,15 +18,15 @@ FLAT = 1e-10
 MAX_PAIRED_COLUMNS = 24
 
 
-def is_logit(family: Any) -> bool:
+def is_logit(family: Family) -> bool:
     return type(family) is families.Binomial and type(family.link) is families.links.Logit
 
 
-def is_log_poisson(family: Any) -> bool:
+def is_log_poisson(family: Family) -> bool:
     return type(family) is families.Poisson and type(family.link) is families.links.Log
 
 
-def score_and_weight(family: Any, response: Array, linear: Array) -> tuple[Array, Array]:
+def score_and_weight(family: Family, response: Array, linear: Array) -> tuple[Array, Array]:
     """Each row's score and working weight; NaN where its mean is out of range. ``linear`` is overwritten."""
     if is_logit(family):
         # In place, and several times faster than the general route below.
@@ -44,6 +46,15 @@ def score_and_weight(family: Any, response: Array, linear: Array) -> tuple[Array
     return (response - mean) * factor, slope * factor
 
 
+class Objective(Protocol):
+    """A log-likelihood, in coordinates in which the starting point is 0 and has about the identity as information."""
+
+    canonical: bool  # whether the information is the exact Hessian, so that convergence is quadratic
+
+    def derivatives(self, coefficients: Array, counts: Array | None) -> tuple[Array, Array]:
+        """The score and the information at each row of ``coefficients``, with units repeated by a row of ``counts``."""
+
+
 class Likelihood:
     """A model in coordinates in which ``linear`` is at 0 and has the identity as its information.
 
@@ -51,7 +62,13 @@ class Likelihood:
     """
 
     def __init__(
-        self, family: Any, response: Array, weights: Array | None, design: Array, linear: Array, units: Any = None
+        self,
+        family: Family,
+        response: Array,
+        weights: Array | None,
+        design: Array,
+        linear: Array,
+        units: Array | None = None,
     ) -> None:
         self.family, self.response, self.weights, self.units = family, response, weights, units
         # Not vstack, which would keep a transposed design's layout and slow every pass.
@@ -76,7 +93,7 @@ class Likelihood:
             pairs = (weighted[upper[0]] * columns[upper[1]]).T if paired else None
             for draws in spans(n_draws, 32 if paired else 1):
                 residual, weight = score_and_weight(self.family, self.response[rows], extended[draws] @ columns)
-                if counts is not None:
+                if counts is not None and self.units is not None:
                     repeats = counts[draws].take(self.units[rows], axis=1)
                     if not self.canonical:
                         residual[repeats == 0] = weight[repeats == 0] = 0
@@ -92,7 +109,7 @@ def _curvature(information: Array, steps: Array) -> Array:
 
 
 def maximise(
-    likelihood: Likelihood,
+    likelihood: Objective,
     start: tuple[Array, Array],
     counts: Array | None,
     tolerance: float,
@@ -132,9 +149,9 @@ def maximise(
     return solutions, steps, iteration
 
 
-def refit(likelihood: Likelihood, products: Array, batches: Iterable[Array], scale: float) -> Array:
+def refit(likelihood: Objective, products: Array, batches: Iterable[Array], scale: float) -> Array:
     """Fit again under each row of counts. The first step comes from the units' packed cross-products."""
-    index = packed_index(len(likelihood.columns))[:-1]
+    index = packed_index(math.isqrt(2 * products.shape[1]))[:-1]
     # After a step of this size Newton's method is within 1e-7 errors; Fisher scoring converges more slowly.
     tolerance = scale * (1e-6 if likelihood.canonical else 1e-10)
     solutions = []

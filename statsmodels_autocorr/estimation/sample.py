@@ -1,73 +1,80 @@
-"""What the first pass over a design's rows finds. All of it adds up over shards."""
+"""What the first pass over a model's rows finds. All of it adds up over shards."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, few_values
 from ..data.design import Design
-from ..data.panel import Sequences
-from ..data.source import too_large
-from ..inference import response
-from ..inference.autocorrelation import lag_one_sums
-from ..inference.guard import COARSE_VALUES
-from .basis import Pooled
+from ..inference.response import COARSE_VALUES
+from ..shards import Shards
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user named. It is the same in every shard."""
+
+    response_name: str
+    column_names: list[str]
+    way_names: list[Hashable]
+    time_names: list[Hashable]
+    absorbed_names: list[Hashable]
+    metric: Hashable | None  # the variable whose autocorrelation counts, if the user chose one
+    named: dict[str, str]  # the columns behind offset and exposure
+    equal_groups: bool
+
+    def __add__(self, other: "Layout") -> "Layout":
+        return self
 
 
 class Sample(NamedTuple):
+    layout: Layout
+    nobs: int
     n_missing: int
-    nobs: int = 0
-    way_sizes: Any = None
-    n_absorbed: int = 0
-    response_values: Any = None
-    variation: Any = None
-    pooled: Any = None
-    names: Any = None
+    way_sizes: Array
+    log_weights: float  # their sum
+    response_values: Counter[float]  # the distinct ones, or more than COARSE_VALUES of them
+
+    @classmethod
+    def of(cls, designs: Shards[Design]) -> "Sample":
+        """Describe the rows, and refuse a sample on which nothing can be estimated."""
+        n_missing, found = designs.sum(_describe) or (0, None)
+        if not found:
+            raise ValueError("No row has all the values that the model needs.")
+        layout, nobs, way_sizes, log_weights, response_values = found
+        check_conversations(int(way_sizes.min()), layout.way_names[way_sizes.argmin()])
+        if len(response_values) < 2:
+            raise ValueError(
+                f"The response {layout.response_name!r} is constant on the usable rows, so there is nothing to explain."
+            )
+        return cls(layout, nobs, n_missing, way_sizes, log_weights, response_values)
 
 
-def survey(design: Design, within: Design | None = None) -> Sample:
+def check_conversations(n_groups: int, name: Hashable = "groups") -> None:
+    if n_groups < 2:
+        found = "one conversation" if n_groups else "no conversation"
+        raise ValueError(f"The usable rows hold {found} (by {name!r}), and clustering needs two or more.")
+
+
+def _describe(design: Design) -> tuple[int, tuple[Layout, int, Array, float, Counter[float]] | None]:
     if not len(design.index):
-        return Sample(design.n_missing)
-    within = within or design
-    design.panel.check_times()
-    try:
-        pooled = Pooled.of(within.values, design.weights)
-    except OverflowError as error:
-        raise too_large([*design.names, design.response_name][error.args[0]]) from None
-    return Sample(
-        design.n_missing,
-        len(design.index),
-        np.array([len(way) for way in design.panel.ways]),
-        len(design.absorb) if design.absorb else 0,
-        Counter(few_values(design.response, COARSE_VALUES)),
-        response.variation(within.response, design.panel.groups),
-        pooled,
-        Counter([(design.response_name, *design.names)]),
+        return design.n_missing, None
+    panel = design.panel
+    panel.check_times()
+    layout = Layout(
+        design.response_name,
+        design.names,
+        [way.ids.name for way in panel.ways],
+        [time.name for time in panel.time],
+        [factor.ids.name for factor in design.absorbed],
+        design.metric,
+        design.named,
+        design.equal_groups,
     )
-
-
-def metric_series(design: Design, name: str | None) -> tuple[Array, Sequences]:
-    """A variable's values in series and time order. ``None`` is the user's choice of metric, or else the response."""
-    name = design.metric if name is None else name
-    if "metric" in design.extras and name == design.metric:
-        present = ~np.isnan(design.extras["metric"])
-        sequences = design.panel.sequences.take(present)
-        return sequences.arrange(design.extras["metric"][present]), sequences
-    row = design.names.index(name) if name in design.names else -1
-    return design.panel.sequences.arrange(design.values[row]), design.panel.sequences
-
-
-def autocorrelations(design: Design) -> tuple[Array, tuple[Counter[float], ...], Counter[int]] | None:
-    """Sums for the default metric and then for each column, the columns' values, and the series' lengths."""
-    if not len(design.index):
-        return None
-    # Only beside a two-valued response can a regressor be the metric.
-    binary = design.metric is None and len(few_values(design.response, 2)) <= 2
-    sums = np.zeros((len(design.names) + 1, 2))
-    for row, name in zip(sums, [None, *design.names * binary], strict=False):
-        values, sequences = metric_series(design, name)
-        row[:] = lag_one_sums(values, sequences) if len(values) else 0
-    distinct = tuple(Counter(few_values(row, 2) if binary else ()) for row in design.regressors)
-    lengths = np.bincount(design.panel.sequences.sizes)
-    return sums, distinct, Counter({int(n): lengths[n] for n in np.flatnonzero(lengths)})
+    way_sizes = np.array([len(way) for way in panel.ways])
+    log_weights = 0.0 if design.weights is None else float(np.log(design.weights).sum())
+    response_values = Counter(few_values(design.response, COARSE_VALUES))
+    return design.n_missing, (layout, len(design.index), way_sizes, log_weights, response_values)

@@ -1,15 +1,29 @@
 """Models from formulas, as in ``statsmodels.formula.api``, clustered by conversation."""
 
-from typing import Any
-
+from ..hints import Frame, Variable, Variables
+from ..models.clustered_model import Scope
 from ..models.correlation import Correlation
-from ..models.generalized import GLM, Logit, Probit
+from ..models.generalized import GLM, FamilyName, Logit, Probit
 from ..models.linear import OLS, WLS
+from ..options import with_checked_options
 
 __all__ = ["corr", "glm", "logit", "ols", "probit", "wls"]
 
 
-def ols(formula: str, data: Any, *, groups: Any, **options: Any) -> OLS:
+@with_checked_options
+def ols(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    absorb: Variables | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> OLS:
     """Least squares.
 
     Parameters
@@ -42,16 +56,37 @@ def ols(formula: str, data: Any, *, groups: Any, **options: Any) -> OLS:
     -------
     OLS
         Call its ``fit``.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.ols("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return OLS.from_formula(formula, data, groups=groups, **options)
+    return OLS.from_formula(**locals())
 
 
-def wls(formula: str, data: Any, *, groups: Any, weights: Any, **options: Any) -> WLS:
+@with_checked_options
+def wls(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    weights: Variable,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    absorb: Variables | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> WLS:
     """Weighted least squares.
 
     Parameters
     ----------
-    formula, data, groups, **options
+    formula, data, groups, time, series, metric, subset, absorb, missing, eval_env
         As in :func:`ols`.
     weights : str, Series, array_like or "equal_groups"
         Each row's weight. "equal_groups" gives every conversation the same total. Rows of weight 0 count as absent.
@@ -59,16 +94,36 @@ def wls(formula: str, data: Any, *, groups: Any, weights: Any, **options: Any) -
     Returns
     -------
     WLS
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.wls("metric ~ label", df, groups="conv", weights="equal_groups").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return WLS.from_formula(formula, data, groups=groups, weights=weights, **options)
+    return WLS.from_formula(**locals())
 
 
-def logit(formula: str, data: Any, *, groups: Any, **options: Any) -> Logit:
+@with_checked_options
+def logit(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    offset: Variable | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> Logit:
     """Logistic regression of a 0/1 or boolean response.
 
     Parameters
     ----------
-    formula, data, groups, time, series, metric, subset
+    formula, data, groups, time, series, metric, subset, missing, eval_env
         As in :func:`ols`.
     offset : str, Series or array_like, optional
         Added to the linear predictor.
@@ -76,31 +131,75 @@ def logit(formula: str, data: Any, *, groups: Any, **options: Any) -> Logit:
     Returns
     -------
     Logit
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.logit("label ~ metric", df, groups="conv").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return Logit.from_formula(formula, data, groups=groups, **options)
+    return Logit.from_formula(**locals())
 
 
-def probit(formula: str, data: Any, *, groups: Any, **options: Any) -> Probit:
+@with_checked_options
+def probit(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    offset: Variable | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> Probit:
     """Probit regression of a 0/1 or boolean response.
 
     Parameters
     ----------
-    formula, data, groups, time, series, metric, subset, offset
+    formula, data, groups, time, series, metric, subset, offset, missing, eval_env
         As in :func:`logit`.
 
     Returns
     -------
     Probit
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.probit("label ~ metric", df, groups="conv").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return Probit.from_formula(formula, data, groups=groups, **options)
+    return Probit.from_formula(**locals())
 
 
-def glm(formula: str, data: Any, *, groups: Any, family: Any = None, **options: Any) -> GLM:
+@with_checked_options
+def glm(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    family: FamilyName = None,
+    offset: Variable | None = None,
+    exposure: Variable | None = None,
+    weights: Variable | None = None,
+    var_weights: Variable | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> GLM:
     """A generalized linear model.
 
     Parameters
     ----------
-    formula, data, groups, time, series, metric, subset
+    formula, data, groups, time, series, metric, subset, missing, eval_env
         As in :func:`ols`. For a binomial family the response may be ``successes + failures``.
     family : statsmodels family or str, optional
         Such as ``sm.families.Gamma(sm.families.links.Log())`` or ``"poisson"``. By default Gaussian.
@@ -108,22 +207,44 @@ def glm(formula: str, data: Any, *, groups: Any, family: Any = None, **options: 
         Added to the linear predictor.
     exposure : str, Series or array_like, optional
         Its logarithm is added to the linear predictor. It needs the log link.
-    weights : str, Series, array_like or "equal_groups", optional
-        As in :func:`wls`. ``var_weights``, statsmodels' name, works too.
+    weights, var_weights : str, Series, array_like or "equal_groups", optional
+        As in :func:`wls`. The second is statsmodels' name for the same option.
 
     Returns
     -------
     GLM
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.glm("label ~ metric", df, groups="conv", family="poisson").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return GLM.from_formula(formula, data, groups=groups, family=family, **options)
+    return GLM.from_formula(**locals())
 
 
-def corr(formula: str, data: Any, *, groups: Any, **options: Any) -> Correlation:
+@with_checked_options
+def corr(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    method: str = "pearson",
+    within: bool = False,
+    covar: Variables | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> Correlation:
     """The correlation of a metric, on the left, and a label, on the right.
 
     Parameters
     ----------
-    formula, data, groups, time, series, metric, subset
+    formula, data, groups, time, series, metric, subset, missing, eval_env
         As in :func:`ols`.
     method : {"pearson", "spearman"}
         Spearman's uses ranks over all turns, which stay fixed across bootstrap draws.
@@ -135,5 +256,12 @@ def corr(formula: str, data: Any, *, groups: Any, **options: Any) -> Correlation
     Returns
     -------
     Correlation
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.corr("metric ~ label", df, groups="conv").fit()
+    >>> bool(res.pvalues.iloc[-1] < 0.05)
+    True
     """
-    return Correlation.from_formula(formula, data, groups=groups, **options)
+    return Correlation.from_formula(**locals())

@@ -45,6 +45,22 @@ def mean_lag_one(sums: Array) -> Array:
     return np.clip(ratio(sums[..., 0], sums[..., 1]), -1, 1)
 
 
+def adjacent_sums(values: Array, sequences: Sequences) -> Array:
+    """The cross-products of [1, a value, the next turn's value], over all adjacent pairs of one variable."""
+    adjacent = sequences.steps[:-1] == 1
+    pairs = np.stack([np.ones(np.count_nonzero(adjacent)), values[:-1][adjacent], values[1:][adjacent]])
+    return pairs @ pairs.T
+
+
+def pooled_lag_one(sums: Array) -> float:
+    """Pearson's correlation of adjacent turns over all series, with no series' mean removed. NaN if it has none."""
+    count, totals, products = sums[0, 0], sums[0, 1:], sums[1:, 1:]
+    centred = products - ratio(np.outer(totals, totals), count)
+    if not (np.diag(centred) > 1e-12 * np.diag(products)).all():
+        return np.nan
+    return float(np.clip(centred[0, 1] / np.sqrt(centred[0, 0] * centred[1, 1]), -1, 1))
+
+
 def _lagged_products(values: Array, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
     """Series of similar length, and for each its sums of products by lag. A gap adds nothing."""
     first = sequences.position[sequences.starts]

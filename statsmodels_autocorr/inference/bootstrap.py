@@ -1,20 +1,23 @@
 """The conversation bootstrap. A draw is its counts times the per-conversation cross-products."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
+from numpy.typing import ArrayLike
 
 from ..arrays import CACHE, Array, ratio, spans
 from ..data.panel import factorize, hash_ids
+from ..hints import Seed
 from ..options import check_memory
+from ..progress import with_progress
 from .estimates import Estimates, Test
-from .regression import Reducible, Regression
+from .group_scores import GroupScores
+from .statistic import Statistic
 
 # With more conversations than this they are dealt, by a hash of their ids, into this many bundles, and bundles are
 # drawn. That adds a third of the simulation noise that 2,000 draws have, and bounds the time and memory.
@@ -28,21 +31,10 @@ RIDGE = 1e-12
 @dataclass(frozen=True)
 class Resampling:
     n_boot: int
-    seed: Any
-    # If a dict, the latest counts are kept in it, for work that asks for the same ones again and again.
-    kept: dict[int, list[Array]] | None = None
+    seed: Seed
 
     def counts(self, n_units: int) -> Iterator[Array]:
         """How often each unit is drawn, one row a draw. The rows do not depend on how they are batched."""
-        if self.kept is None or self.n_boot * n_units > 2**27:
-            yield from self._draw(n_units)
-            return
-        if n_units not in self.kept:
-            self.kept.clear()
-            self.kept[n_units] = [counts.astype(np.uint8) for counts in self._draw(n_units)]
-        yield from (counts.astype(float) for counts in self.kept[n_units])
-
-    def _draw(self, n_units: int) -> Iterator[Array]:
         generator = np.random.default_rng(self.seed)
         for batch in spans(self.n_boot, min(2**21 // n_units, 512)):
             counts = np.empty((batch.stop - batch.start, n_units))
@@ -53,55 +45,92 @@ class Resampling:
             yield counts
 
 
-def with_progress(batches: Iterable[Array], n_draws: int, name: str, most: int = 2**30) -> Iterator[Array]:
-    """Hand on the batches, at most ``most`` draws at a time, with a progress bar once two seconds have passed."""
-    with tqdm(total=n_draws, desc=name, unit=" draws", delay=2, leave=False) as bar:
-        for batch in batches:
-            for span in spans(len(batch), most):
-                yield batch[span]
-                bar.update(span.stop - span.start)
+@dataclass(frozen=True)
+class RememberedResampling(Resampling):
+    """For work that asks for the same counts again and again. The latest are kept, if they are not too many."""
+
+    _kept: dict[int, list[Array]] = field(default_factory=dict)
+
+    def counts(self, n_units: int) -> Iterator[Array]:
+        if self.n_boot * n_units > 2**27:
+            return super().counts(n_units)
+        if n_units not in self._kept:
+            self._kept.clear()
+            self._kept[n_units] = [counts.astype(np.uint8) for counts in super().counts(n_units)]
+        return (counts.astype(float) for counts in self._kept[n_units])
 
 
-def _ids(shard: Reducible) -> list[pd.Index]:
+class Units:
+    """What the bootstrap draws: here, conversations in the order of their sorted ids."""
+
+    def __init__(self, sorted_ids: pd.Index) -> None:
+        self.sorted_ids = sorted_ids
+
+    def __len__(self) -> int:
+        return len(self.sorted_ids)
+
+    def of(self, ids: pd.Index) -> Array:
+        """The unit of each conversation."""
+        return self.sorted_ids.get_indexer(ids)
+
+    def add(self, totals: Array, units: Array, values: Array) -> None:
+        totals[units] = values
+
+    def take_part(self, sizes: Array) -> Array:
+        """Whether each unit is drawn from, given its number of turns."""
+        return sizes > 0
+
+
+class Bundles(Units):
+    """MAX_UNITS bundles, into which a hash of the id deals the conversations."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __len__(self) -> int:
+        return MAX_UNITS
+
+    def of(self, ids: pd.Index) -> Array:
+        return (hash_ids(ids) % MAX_UNITS).astype(np.intp)
+
+    def add(self, totals: Array, units: Array, values: Array) -> None:
+        np.add.at(totals, units, values)
+
+    def take_part(self, sizes: Array) -> Array:
+        return np.ones(sizes.shape, bool)
+
+
+def _ids(shard: GroupScores) -> list[pd.Index]:
     return [shard.groupings[0].ids]
 
 
-def sorted_ids(regression: Regression) -> pd.Index | None:
-    """The ids on which draws are defined; None if there are so many that they are bundled."""
-    if np.max(regression.n_groups) > MAX_UNITS:
-        return None
-    first, *others = regression.shards.sum(_ids)
-    return factorize(first.append(others), sort=True)[1]
+def units_of(statistic: Statistic) -> Units:
+    if np.max(statistic.n_groups) > MAX_UNITS:
+        return Bundles()
+    first, *others = statistic.shards.sum(_ids)
+    return Units(factorize(first.append(others), sort=True)[1])
 
 
-def units_of(ids: pd.Index, everyone: pd.Index | None) -> Array:
-    return (hash_ids(ids) % MAX_UNITS).astype(np.intp) if everyone is None else everyone.get_indexer(ids)
-
-
-def _unit_products(shard: Reducible, everyone: pd.Index | None) -> tuple[Array, Array]:
-    units, n_units = units_of(shard.groupings[0].ids, everyone), MAX_UNITS if everyone is None else len(everyone)
-    blocks = shard.blocks()
+def _unit_products(shard: GroupScores, units: Units) -> tuple[Array, Array]:
+    places, blocks = units.of(shard.groupings[0].ids), shard.blocks()
     batch, upper = blocks[0].core.shape[:-3], np.triu_indices(blocks[0].right.shape[-1] + 1)
-    check_memory(math.prod(batch) * n_units * len(upper[0]), "The bootstrap", "Use fewer columns, or absorb=.")
-    packed, sizes = np.zeros((n_units, len(upper[0]), *batch)), np.zeros((n_units, *batch))
+    check_memory(math.prod(batch) * len(units) * len(upper[0]), "The bootstrap", "Use fewer columns, or absorb=.")
+    packed, sizes = np.zeros((len(units), len(upper[0]), *batch)), np.zeros((len(units), *batch))
     for block in blocks:
         products = np.moveaxis(block.products()[..., upper[0], upper[1]], (-2, -1), (0, 1))
-        if everyone is None:
-            np.add.at(packed, units[block.members], products)
-        else:
-            packed[units[block.members]] = products
-    np.add.at(sizes, units, np.moveaxis(shard.sizes(), -1, 0))
+        units.add(packed, places[block.members], products)
+    units.add(sizes, places, np.moveaxis(shard.sizes(), -1, 0))
     return packed, sizes
 
 
-def unit_products(regression: Regression) -> tuple[Array, Array]:
-    """The upper triangle of each unit's cross-products of [Q, e], and whether the unit takes part.
+def unit_products(statistic: Statistic) -> tuple[Array, Array]:
+    """The upper triangle of each unit's [[A, s], [s′, e′e]], and whether the unit takes part.
 
-    Units come first, in the order of their sorted ids, and separate regressions last.
+    Units come first, and the separate statistics of a batch last.
     """
-    everyone = sorted_ids(regression)
-    packed, sizes = regression.shards.sum(_unit_products, everyone)
-    return packed, (sizes > 0) | (everyone is None)
+    units = units_of(statistic)
+    packed, sizes = statistic.shards.sum(_unit_products, units)
+    return packed, units.take_part(sizes)
 
 
 def packed_index(width: int) -> Array:
@@ -118,16 +147,7 @@ def solve(information: Array, score: Array) -> Array:
     right = np.empty((*score.shape, 3))
     # Any fixed vectors in general position will do.
     right[..., 0], right[..., 1:] = score, RIDGE * np.sin(np.outer(np.arange(1, p + 1) ** 2, [1.0, 2.0**0.5]))
-    if p > 8:
-        return np.linalg.solve(information + RIDGE * np.eye(p), right)
-    # Gauss-Jordan across all draws at once beats a LAPACK call for each. The matrices need no pivoting.
-    work = np.concatenate([information.transpose(1, 2, 0), right.transpose(1, 2, 0)], axis=1).copy()
-    work[range(p), range(p)] += RIDGE
-    for j in range(p):
-        pivot_row = work[j, j + 1 :] / work[j, j]
-        work[:, j + 1 :] -= work[:, j, None] * pivot_row
-        work[j, j + 1 :] = pivot_row
-    return work[:, p:].transpose(2, 0, 1)
+    return np.linalg.solve(information + RIDGE * np.eye(p), right)
 
 
 @dataclass(frozen=True)
@@ -147,15 +167,14 @@ class Draws:
             steps[singular] = np.where(unknown <= 1e-6 * np.linalg.norm(contrasts, axis=0), steps[singular], np.nan)
         return steps
 
-    def covariance(self, contrasts: Array) -> Array:
-        """Over the draws that estimate both contrasts of each pair; 0 where there are none."""
-        return pd.DataFrame(self.steps(contrasts)).cov().fillna(0).to_numpy()
 
+def one_step_draws(statistic: Statistic, resampling: Resampling) -> Draws:
+    """With counts m_g, a draw moves the estimates by (Σ m_g A_g)⁻¹ Σ m_g s_g.
 
-def linear_draws(regression: Regression, resampling: Resampling) -> Draws:
-    """Exact refits for least squares, and one Newton step for other models."""
-    packed, _ = unit_products(regression)
-    p = len(regression.effects)
+    That is an exact refit for least squares, and one Newton step for other models.
+    """
+    packed, _ = unit_products(statistic)
+    p = statistic.n_columns
     index, solutions = packed_index(p + 1), []
     for counts in with_progress(resampling.counts(len(packed)), resampling.n_boot, "bootstrap", 2**23 // p**2):
         sums = (counts @ packed)[:, index[:-1]]
@@ -168,10 +187,10 @@ class DrawnEstimates(Estimates):
     """Estimates whose p-values and intervals come from draws. A draw with no estimate is NaN."""
 
     values: Array = field(default_factory=lambda: np.empty(0))
-    ordinary_se: Any = 0.0
+    ordinary_se: Array = field(default_factory=lambda: np.zeros(()))
 
     @classmethod
-    def of(cls, effect: Array, values: Array, ordinary_se: Any, df: Any) -> Self:
+    def of(cls, effect: Array, values: Array, ordinary_se: Array, df: ArrayLike) -> Self:
         valid = ~np.isnan(values)
         count = valid.sum(axis=0)
         deviations = np.where(valid, values - effect, 0)
@@ -183,11 +202,16 @@ class DrawnEstimates(Estimates):
     def n_failed(self) -> Array:
         return np.isnan(self.values).sum(axis=0)
 
-    def test(self, null: Any = 0.0) -> Test:
+    def test(self, null: ArrayLike = 0.0) -> Test:
+        """p = 2(1 + the draws on the rarer side of the null)/(B + 1). Ties and failed draws count on both sides."""
+        null = np.asarray(null)
         tie, n_boot = TIE * self.ordinary_se, len(self.values)
         clear = np.maximum((self.values > null + tie).sum(axis=0), (self.values < null - tie).sum(axis=0))
         pvalue = np.where(np.isnan(self.se), np.nan, np.minimum(2 * (1 + n_boot - clear) / (n_boot + 1), 1))
         return Test(self.se, self.df, ratio(self.effect - null, self.se), pvalue)
+
+    def centred_on(self, effect: Array) -> Self:
+        return replace(self, effect=effect, values=self.values + (effect - self.effect))
 
     def interval(self, alpha: float) -> Array:
         filled = np.where(np.isnan(self.se), 0, self.values)

@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, ratio, spans
+from ..arrays import Array, per_contrast, quadratic, quadratic_forms, ratio, spans
 from ..shards import Deferred, total
+from .group_scores import GroupScores
 from .moments import Block, stacked_product
-from .regression import MAX_TENSOR_COLUMNS, Reducible, Regression, column, quadratic, quadratic_forms
+from .statistic import Statistic
 
 # Constraints × columns. The HTZ test needs the square of this in memory.
 MAX_JOINT_SIZE = 10_000
 # Up to this many columns, the moments that serve every test cost about as much as the coefficients' own.
 NARROW = 12
+# Up to this many, they also replace the work on each contrast once there are more than columns² contrasts.
+MAX_TENSOR_COLUMNS = 40
 # An |h_g|² above this, from a leverage near 1, is kept out of the sums: its rounding there would swamp the rest.
 LARGE = 200
 
@@ -34,7 +37,7 @@ def _runs(blocks: list[Block]) -> Iterator[list[Block]]:
             run = []
 
 
-def _squares(shard: Reducible, contrasts: Array) -> tuple[Array, Array, Array, list[Array]]:
+def _squares(shard: GroupScores, contrasts: Array) -> tuple[Array, Array, Array, list[Array]]:
     """For each contrast: the squares on its G × G matrix's diagonal, Σ|h_g|⁴, Σh_g h_g′, and the h_g set apart."""
 
     def summarise(blocks: list[Block]) -> tuple[Array, Array, Array, list[Array]]:
@@ -80,7 +83,7 @@ def _spread(stack: Array) -> float:
     return float(np.einsum("gij,gji->", stack, stack) + (np.einsum("gii->g", stack) ** 2).sum())
 
 
-def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array, list[Array]]:
+def _joint_moments(shard: GroupScores, contrasts: Array) -> tuple[float, Array, list[Array]]:
     def summarise(block: Block) -> tuple[float, Array, list[Array]]:
         h = np.ascontiguousarray(block.responses(contrasts, -0.5))
         apart, own = _set_apart(h), contrasts.T @ np.ascontiguousarray(block.responses(contrasts))
@@ -89,7 +92,7 @@ def _joint_moments(shard: Reducible, contrasts: Array) -> tuple[float, Array, li
     return total(map(summarise, shard.blocks()))
 
 
-def _quartic_moments(shard: Reducible) -> tuple[Array, Array, list[Array]]:
+def _quartic_moments(shard: GroupScores) -> tuple[Array, Array, list[Array]]:
     """Σ(A_g ⊗ A_g − H_g² ⊗ H_g²), ΣH_g ⊗ H_g and the H_g set apart, where h_g = H_g c. They give every test's df."""
 
     def summarise(block: Block) -> tuple[Array, Array, list[Array]]:
@@ -121,12 +124,12 @@ def _unit(contrasts: Array) -> Array:
 
 
 class DegreesOfFreedom:
-    """CR2's degrees of freedom for one regression."""
+    """CR2's degrees of freedom for one statistic."""
 
-    def __init__(self, regression: Regression) -> None:
-        self.regression = regression
-        self.narrow = regression.effects.ndim == 1 and len(regression.effects) <= NARROW
-        self.tensors = (regression.shards.defer if self.narrow else partial(Deferred, regression.shards))(
+    def __init__(self, statistic: Statistic) -> None:
+        self.statistic = statistic
+        self.narrow = not statistic.is_batch and statistic.n_columns <= NARROW
+        self.tensors = (statistic.shards.defer if self.narrow else partial(Deferred, statistic.shards))(
             _quartic_moments
         )
 
@@ -140,11 +143,11 @@ class DegreesOfFreedom:
             unit, copies = np.unique(unit, axis=1, return_inverse=True) if k > 4 * p else (unit, np.arange(k))
             parts = []
             for span in spans(unit.shape[1], 2**21 // p**2):
-                own, self_products, outer, apart = self.regression.shards.sum(_squares, unit[:, span])
+                own, self_products, outer, apart = self.statistic.shards.sum(_squares, unit[:, span])
                 parts.append(own + _off_diagonal(self_products, outer, apart))
             squares = np.concatenate(parts, axis=-1)[..., copies.ravel()]
         return np.minimum(
-            np.maximum(ratio(1, squares), 1), column(np.minimum(self.regression.df_cap, self.regression.n_groups))
+            np.maximum(ratio(1, squares), 1), per_contrast(np.minimum(self.statistic.df_cap, self.statistic.n_groups))
         )
 
     def hotelling(self, contrasts: Array) -> float:
@@ -161,10 +164,10 @@ class DegreesOfFreedom:
             diagonal = np.einsum("abcd,ab,cd", own + own.swapaxes(1, 2), projector, projector)
             cross = ((outer.reshape(-1, p) @ contrasts).reshape(p, p, -1).mT @ contrasts).mT
         else:
-            diagonal, cross, apart = self.regression.shards.sum(_joint_moments, contrasts)
+            diagonal, cross, apart = self.statistic.shards.sum(_joint_moments, contrasts)
         cross = cross.reshape(p, q, p, q)
         variance = diagonal + np.einsum("asbt,asbt->", cross, cross) + np.einsum("asbt,atbs->", cross, cross)
         for g, h in enumerate(apart):
             variance += 2 * (np.einsum("asbt,as,bt->", cross, h, h) + np.einsum("asbt,at,bs->", cross, h, h))
             variance += 2 * sum(_spread((h.T @ other)[None]) for other in apart[:g])
-        return float(min(q * (q + 1) / variance, self.regression.df_cap))
+        return float(min(q * (q + 1) / variance, self.statistic.df_cap))

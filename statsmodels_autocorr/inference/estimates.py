@@ -1,28 +1,34 @@
 """Estimates with their uncertainty, and the tests and intervals that follow from them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from ..arrays import Array, ratio
 
 
-def two_sided(statistic: Any, df: Any) -> Array:
+def two_sided(statistic: ArrayLike, df: ArrayLike) -> Array:
     """The two-sided p-value of a t statistic; infinite ``df`` gives the normal."""
     return 2 * special.stdtr(df, -np.abs(statistic))
 
 
-def critical(alpha: float, df: Any) -> Array:
+def critical(alpha: float, df: ArrayLike) -> Array:
+    """The t quantile that leaves alpha / 2 in each tail; infinite ``df`` gives the normal's."""
     df = np.asarray(df, dtype=float)
+    normal = -special.ndtri(alpha / 2)
     if df.size > 2_000 and (finite := np.isfinite(df)).any():
         # The quantile is smooth in 1/df, and costs far more than a Chebyshev series that matches it to 1e-10.
-        low, high = 1 / df[finite].max(), 1 / df[finite].min()
-        domain = [low * 0.99, high * 1.01]
+        domain = [0.99 / df[finite].max(), 1.01 / df[finite].min()]
         series = np.polynomial.Chebyshev.interpolate(lambda x: np.log(critical(alpha, 1 / x)), 30, domain)
-        return np.where(np.isinf(df), -special.ndtri(alpha / 2), np.exp(series.trim(1e-13)(np.clip(1 / df, *domain))))
-    return np.where(np.isinf(df), -special.ndtri(alpha / 2), -special.stdtrit(df, alpha / 2))
+        return np.where(np.isinf(df), normal, np.exp(series.trim(1e-13)(np.clip(1 / df, *domain))))
+    return np.where(np.isinf(df), normal, -special.stdtrit(df, alpha / 2))
+
+
+def _differ(first: Array, second: Array) -> Array:
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
 
 
 class Test(NamedTuple):
@@ -37,15 +43,21 @@ class JointTest(NamedTuple):
     df_num: int
     df_denom: float
     wald: float  # the quadratic form, before any small-sample scaling
-    own_pvalue: float | None = None  # where it does not come from the F distribution
+    pvalue: float
+    guarded: bool = False  # whether the guard raised the p-value above that of F
 
-    @property
-    def pvalue(self) -> float:
-        if self.own_pvalue is not None:
-            return self.own_pvalue
-        if np.isinf(self.df_denom):
-            return float(special.chdtrc(self.df_num, self.fvalue * self.df_num))
-        return float(special.fdtrc(self.df_num, self.df_denom, self.fvalue))
+    @classmethod
+    def of(cls, fvalue: float, df_num: int, df_denom: float, wald: float) -> "JointTest":
+        """The F test. With infinite ``df_denom`` it is the χ² test of df_num × F."""
+        if np.isinf(df_denom):
+            pvalue = special.chdtrc(df_num, fvalue * df_num)
+        else:
+            pvalue = special.fdtrc(df_num, df_denom, fvalue)
+        return cls(float(fvalue), df_num, float(df_denom), float(wald), float(pvalue))
+
+    @classmethod
+    def undefined(cls, df_num: int) -> "JointTest":
+        return cls(np.nan, df_num, np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class Contrasts:
 
     effect: Array
     whitened: Array  # one column a contrast, in the orthonormal basis
-    involved: Array | None = None  # one row a contrast: the coefficients in it
+    involved: Array  # one row a contrast: whether each coefficient is in it
 
 
 @dataclass(frozen=True)
@@ -62,52 +74,64 @@ class Rival:
     """A second test that must also reject, for nulls below the estimate (``lower``) or above it (``upper``)."""
 
     se: Array
-    df: Any
-    lower: Any
-    upper: Any
+    df: Array
+    lower: Array
+    upper: Array
 
 
 @dataclass(frozen=True)
 class Estimates:
+    """Estimates, their errors and df, and any rival tests. Rivals move p-values and intervals, and nothing else."""
+
     effect: Array
     se: Array
     df: Array
     rivals: tuple[Rival, ...] = ()
 
-    def test(self, null: Any = 0.0) -> Test:
+    def deciding_test(self, null: ArrayLike = 0.0) -> Test:
         """The least significant of the tests that apply, with its own error and df."""
-        distance = self.effect - null
+        distance = self.effect - np.asarray(null)
         se, df = self.se, self.df
         pvalue = two_sided(ratio(distance, se), df)
         for rival in self.rivals:
-            other = two_sided(ratio(distance, rival.se), rival.df)
-            binds = np.where(distance > 0, rival.lower, rival.upper) & (rival.se > se) & (other >= pvalue)
-            se, df, pvalue = (
-                np.where(binds, rival.se, se),
-                np.where(binds, rival.df, df),
-                np.where(binds, other, pvalue),
-            )
+            applies = np.where(distance > 0, rival.lower, rival.upper)
+            rival_pvalue = two_sided(ratio(distance, rival.se), rival.df)
+            # Where the sandwich has no error, a rival that has one stands alone.
+            decides = applies & ((rival_pvalue > pvalue) | (np.isnan(pvalue) & ~np.isnan(rival_pvalue)))
+            se = np.where(decides, rival.se, se)
+            df = np.where(decides, rival.df, df)
+            pvalue = np.where(decides, rival_pvalue, pvalue)
         return Test(se, df, ratio(distance, se), pvalue)
 
-    def error(self) -> tuple[Array, Array]:
-        """The error and df to quote where there is no null: those behind the wider half of a 95% interval."""
-        se, df = self.se, self.df
-        for rival in self.rivals:
-            binds = (rival.lower | rival.upper) & (rival.se * critical(0.05, rival.df) > se * critical(0.05, df))
-            se, df = np.where(binds, rival.se, se), np.where(binds, rival.df, df)
-        return se, df
+    def test(self, null: ArrayLike = 0.0) -> Test:
+        """t = (estimate − null) / se, with the p-value of the deciding test."""
+        statistic = ratio(self.effect - np.asarray(null), self.se)
+        return Test(self.se, self.df, statistic, self.deciding_test(null).pvalue)
 
     def interval(self, alpha: float) -> Array:
         """The nulls that ``test`` does not reject."""
         below = above = self.se * critical(alpha, self.df)
         for rival in self.rivals:
             width = rival.se * critical(alpha, rival.df)
-            below = np.where(rival.lower, np.maximum(below, width), below)
-            above = np.where(rival.upper, np.maximum(above, width), above)
+            below = np.where(rival.lower, np.fmax(below, width), below)
+            above = np.where(rival.upper, np.fmax(above, width), above)
         return np.stack([self.effect - below, self.effect + above], axis=-1)
+
+    def unguarded(self) -> Self:
+        return replace(self, rivals=())
+
+    def guarded(self, alpha: float = 0.05, null: ArrayLike = 0.0) -> Array:
+        """Whether a rival moved each p-value or interval."""
+        plain = self.unguarded()
+        moved_interval = _differ(self.interval(alpha), plain.interval(alpha)).any(axis=-1)
+        return moved_interval | _differ(self.test(null).pvalue, plain.test(null).pvalue)
+
+    def centred_on(self, effect: Array) -> Self:
+        """The same uncertainty around other values: after an offset, or for the function behind a gradient."""
+        return replace(self, effect=effect)
 
     def rescaled(self, effect: Array, se: Array) -> "Estimates":
         """The same tests for another quantity, with every error in proportion."""
         factor = np.nan_to_num(ratio(se, self.se), nan=0, posinf=0)
-        rivals = tuple(replace(rival, se=rival.se * factor) for rival in self.rivals)
+        rivals = tuple(replace(rival, se=np.where(factor > 0, rival.se * factor, np.nan)) for rival in self.rivals)
         return Estimates(effect, np.where(np.isnan(self.se), np.nan, se), self.df, rivals)

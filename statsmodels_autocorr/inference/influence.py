@@ -1,18 +1,19 @@
 """What each conversation does to the coefficients."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
 from ..arrays import Array
+from .group_scores import GroupScores
 from .moments import Block
-from .regression import LONE_SHARE, Reducible
+from .statistic import LONE_SHARE
 
 
 def changes_without(block: Block, contrasts: Array) -> Array:
     """Each contrast's change as each conversation is left out; NaN where it then has no estimate.
 
-    This is exact for least squares, and one Newton step otherwise.
+    The change is −c′(I − A_g)⁻¹ s_g. This is exact for least squares, and one Newton step otherwise.
     """
     changes = -block.scores(-1) @ contrasts
     (members,), directions = block.lone_directions()
@@ -21,9 +22,9 @@ def changes_without(block: Block, contrasts: Array) -> Array:
     return np.where(lone_share > LONE_SHARE * (contrasts**2).sum(axis=0), np.nan, changes)
 
 
-def sign_changes(shard: Reducible, contrasts: Array, estimates: Array) -> list[tuple[int, Any]]:
+def sign_changes(shard: GroupScores, contrasts: Array, estimates: Array) -> list[tuple[int, Hashable]]:
     """Each (contrast, conversation id) such that leaving the conversation out reverses the estimate's sign."""
-    found: list[tuple[int, Any]] = []
+    found: list[tuple[int, Hashable]] = []
     for block in shard.blocks():
         members, which = np.nonzero((estimates + changes_without(block, contrasts)) * estimates < 0)
         found += zip(which.tolist(), shard.groupings[0].ids[block.members[members]], strict=True)

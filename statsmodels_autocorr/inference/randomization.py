@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, ratio, spans
-from .bootstrap import with_progress
+from ..progress import with_progress
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,32 @@
 """Facts about a response that decide which errors can be trusted. Each adds up over shards."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.panel import Grouping
+
+# A response with at most this many values is coarse.
+COARSE_VALUES = 12
+
+
+class ResponseFacts(NamedTuple):
+    """Each is one value, or one for each regression of a batch."""
+
+    is_lone: Array  # constant once some one conversation is removed
+    is_coarse: Array
+    step: Array  # the least gap between a coarse response's values, in the residuals' units; else 0
+
+    @classmethod
+    def of(cls, values: Collection[float], spread: tuple[int, Counter[float]], unit: float = 1) -> "ResponseFacts":
+        """From the response's distinct values, or more than COARSE_VALUES of them, and from its ``variation``."""
+        distinct = np.unique(list(values))
+        is_coarse = len(distinct) <= COARSE_VALUES
+        step = np.diff(distinct).min() * unit if is_coarse and len(distinct) > 1 else 0.0
+        return cls(np.asarray(varies_in_one(spread)), np.asarray(is_coarse), np.asarray(step))
 
 
 def variation(response: Array, grouping: Grouping) -> tuple[int, Counter[float]]:
@@ -25,14 +45,17 @@ def varies_in_one(summary: tuple[int, Counter[float]]) -> bool:
     return n_varying + held.total() - max(held.values(), default=0) <= 1
 
 
+def effective_carriers(counts: Array) -> float:
+    """K = (Σc)² / Σc², where c counts each conversation's turns with the rarer of two outcomes.
+
+    ``counts`` has a row for each outcome: Σc and Σc².
+    """
+    total, squares = counts[np.argmin(counts[:, 0])]
+    return float(total**2 / squares)
+
+
 def outcome_counts(response: Array, grouping: Grouping) -> Array:
     """For the ones and then the zeros: the sum and the sum of squares of their counts in each conversation."""
     ones = grouping.sum(response)
     counts = np.stack([ones, grouping.sizes - ones])
     return np.stack([counts.sum(axis=1), (counts**2).sum(axis=1)], axis=1)
-
-
-def effective_carriers(counts: Array) -> Any:
-    """The effective number of conversations that carry the rarer outcome."""
-    total, squares = counts[np.argmin(counts[:, 0])]
-    return total**2 / squares

@@ -4,17 +4,19 @@ The restricted scores are linear in the distance from the estimate to the null. 
 over the root of a parabola in that distance, and five numbers a draw give the p-value at any null.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, ratio, spans
+from ..hints import Seed
 from ..options import check_share
-from . import sandwich
-from .bootstrap import with_progress
-from .regression import Regression, quadratic
+from ..progress import with_progress
+from .covariances import CR1
+from .estimates import Contrasts
+from .group_scores import GroupScores
+from .statistic import Statistic
 
 WEIGHTS = {
     "rademacher": np.array([-1.0, 1.0]),
@@ -44,6 +46,8 @@ class WildTest:
     n_boot: int
     enumerated: bool
     _curves: Array = field(repr=False)
+    _n_ties: int = field(repr=False)  # draws that repeat the sample under every null, and so have no curve
+    _n_least: int = field(repr=False)  # the fewest draws that can count
 
     @property
     def statistic(self) -> float:
@@ -52,7 +56,7 @@ class WildTest:
 
     @property
     def pvalue(self) -> float:
-        """The share of draws with a larger absolute t statistic."""
+        """The share of draws whose absolute t statistic is at least the sample's."""
         return self._pvalue(self.estimate - self.null)
 
     def _pvalue(self, distance: float) -> float:
@@ -60,9 +64,10 @@ class WildTest:
             return np.nan
         intercept, slope, constant, linear, square = self._curves
         variance = constant + distance * (2 * linear + distance * square)
-        # The draw that repeats the sample ties with it, and rounding must not decide that.
-        larger = np.count_nonzero(((intercept + distance * slope) * self.se) ** 2 > distance**2 * variance * (1 + 1e-9))
-        return larger / self.n_boot if self.enumerated else (larger + 1) / (self.n_boot + 1)
+        # Rounding must not decide a tie.
+        as_large = ((intercept + distance * slope) * self.se) ** 2 >= distance**2 * variance * (1 - 1e-9)
+        count = max(int(as_large.sum()) + self._n_ties, self._n_least)
+        return count / self.n_boot if self.enumerated else (count + 1) / (self.n_boot + 1)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The values of the contrast that the test does not reject.
@@ -102,7 +107,7 @@ class WildTest:
         )
 
 
-def _weights(values: Array, n_groups: int, n_boot: int, enumerated: bool, seed: Any) -> Iterator[Array]:
+def _weights(values: Array, n_groups: int, n_boot: int, enumerated: bool, seed: Seed) -> Iterator[Array]:
     generator = np.random.default_rng(seed)
     for span in spans(n_boot, max(2**16 // n_groups, 32)):
         shape = (span.stop - span.start, n_groups)
@@ -115,58 +120,64 @@ def _weights(values: Array, n_groups: int, n_boot: int, enumerated: bool, seed: 
             yield values.take(generator.integers(len(values), size=shape, dtype=np.uint8))
 
 
-def wild_test(
-    regression: Regression,
-    contrast: Array,
-    estimate: float,
-    null: float,
-    n_boot: int,
-    weights: str,
-    jackknife: bool,
-    seed: Any,
-) -> WildTest:
-    """Test one whitened contrast."""
-    shard = regression.shards.only("wild_test")
-    order, length = shard.groupings[0].by_id, np.linalg.norm(contrast)
-    unit = contrast[:, None] / length
+def _restricted_scores(shard: GroupScores, unit: Array, jackknife: bool) -> tuple[Array, Array, Array]:
+    """Under a null at distance d along ``unit``, conversation g's score is at_estimate + d × per_distance.
+
+    The third array is A_g × unit: how a draw's change in the estimates pulls on that conversation's score.
+    """
+    order = shard.groupings[0].by_id
 
     def scores_and_responses(exponent: float) -> tuple[Array, Array]:
         responses = shard.by_conversation(lambda block: block.responses(unit, exponent))
         return shard.by_conversation(lambda block: block.scores(exponent))[order], responses[order, :, 0]
 
-    # Under the null, conversation g's score is at_estimate + per_distance × distance / length.
-    at_estimate, per_distance = scores_and_responses(0)
-    pull = per_distance
-    if jackknife:
-        # The restricted model's jackknife follows from the unrestricted one's by a rank-one update.
-        scores, responses = scores_and_responses(-1)
-        per_distance = responses / (1 + responses @ unit)
-        at_estimate = scores - per_distance * (scores @ unit)
-    parts = np.stack([at_estimate, per_distance / length])
-    own = (parts @ unit)[..., 0]
-    p, n_groups = len(unit), len(order)
-    design = np.hstack([*parts, *(own[:, :, None] * pull)])
-    own_products, pull_products = np.stack([own[0] ** 2, own[0] * own[1], own[1] ** 2]).T, pull.T @ pull
+    at_estimate, pull = scores_and_responses(0)
+    if not jackknife:
+        return at_estimate, pull, pull
+    # The restricted model's jackknife follows from the unrestricted one's by a rank-one update.
+    scores, responses = scores_and_responses(-1)
+    per_distance = responses / (1 + responses @ unit)
+    return scores - per_distance * (scores @ unit), per_distance, pull
 
-    values = WEIGHTS[weights]
-    enumerated = n_groups * np.log(len(values)) <= np.log(n_boot + 0.5)
-    n_boot = len(values) ** n_groups if enumerated else n_boot
-    sums, squares = [], []
-    for draws in with_progress(_weights(values, n_groups, n_boot, enumerated, seed), n_boot, "wild bootstrap"):
-        sums.append(draws @ design)
-        squares.append(
-            np.tile(own_products.sum(axis=0), (len(draws), 1)) if len(values) == 2 else draws**2 @ own_products
-        )
-    totals, pulled = np.concatenate(sums).reshape(n_boot, 2, 2, p).transpose(1, 2, 0, 3)
-    rest = totals @ pull_products - 2 * pulled
+
+def _curves(parts: Array, pull: Array, unit: Array, batches: Iterable[Array]) -> Array:
+    """For each draw v: the line that is t's numerator, and the parabola that is its CR0 variance, in the distance.
+
+    With r_g the restricted scores and T = Σ v_g r_g, the numerator is unit′T, and the variance is
+    Σ_g (v_g unit′r_g − pull_g′T)². ``parts`` holds the two coefficients of r_g.
+    """
+    own = (parts @ unit)[..., 0]
+    design = np.hstack([*parts, *(own[:, :, None] * pull)])
+    own_products = np.stack([own[0] ** 2, own[0] * own[1], own[1] ** 2]).T
+    sums, own_squares = map(np.concatenate, zip(*((v @ design, v**2 @ own_products) for v in batches), strict=True))
+    totals, pulled = sums.reshape(len(sums), 2, 2, len(unit)).transpose(1, 2, 0, 3)
+    rest = totals @ (pull.T @ pull) - 2 * pulled
 
     def product(a: int, b: int) -> Array:
         return (np.einsum("bp,bp->b", rest[a], totals[b]) + np.einsum("bp,bp->b", rest[b], totals[a])) / 2
 
-    factor = sandwich.small_sample_factor(regression, "CR1", regression.n_groups)
-    variances = factor * (np.concatenate(squares).T + np.stack([product(0, 0), product(0, 1), product(1, 1)]))
-    se = np.sqrt(quadratic(sandwich.one_way(regression, "CR1"), contrast[:, None]))[0]
-    se = np.nan if regression.lone(unit)[0] else float(se)
-    return WildTest(
-        float(estimate), float(null), se, n_boot, bool(enumerated), np.vstack([(totals @ unit)[..., 0], variances])
-    )
+    parabola = own_squares.T + np.stack([product(0, 0), product(0, 1), product(1, 1)])
+    return np.vstack([(totals @ unit)[..., 0], parabola])
+
+
+def wild_test(
+    statistic: Statistic, contrast: Contrasts, null: float, n_boot: int, weights: str, jackknife: bool, seed: Seed
+) -> WildTest:
+    """Test one contrast."""
+    length = np.linalg.norm(contrast.whitened)
+    unit = contrast.whitened / length
+    at_estimate, per_distance, pull = _restricted_scores(statistic.shards.only("wild_test"), unit, jackknife)
+
+    values, n_groups = WEIGHTS[weights], len(pull)
+    enumerated = bool(n_groups * np.log(len(values)) <= np.log(n_boot + 0.5))
+    n_boot = len(values) ** n_groups if enumerated else n_boot
+    batches = with_progress(_weights(values, n_groups, n_boot, enumerated, seed), n_boot, "wild bootstrap")
+    if enumerated and not jackknife:
+        # One weight for all conversations repeats the sample, however far the null is.
+        batches = (draws[np.ptp(draws, axis=1) > 0] for draws in batches)
+    curves = _curves(np.stack([at_estimate, per_distance / length]), pull, unit, batches)
+    curves[2:] *= CR1.factor(statistic, statistic.n_groups)
+
+    se = float(CR1(statistic).estimates(contrast).se[0])
+    n_ties, n_least = n_boot - curves.shape[1], len(values) if enumerated else 0
+    return WildTest(float(contrast.effect[0]), float(null), se, n_boot, enumerated, curves, n_ties, n_least)

@@ -2,70 +2,108 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
-from statsmodels.base.model import LikelihoodModelResults, LikelihoodResultsWrapper, Model
+from statsmodels.base.model import LikelihoodResultsWrapper, Model
+from statsmodels.iolib.summary import Summary
 
 from ..arrays import Array
-from ..data import partitions
+from ..compat import start_cache
 from ..data.build import as_columns
-from ..data.design import Design, Roles
-from ..data.panel import Grouping
-from ..estimation.least_squares import least_squares
+from ..data.design import Design
+from ..data.formulas.coding import Coding
+from ..estimation.least_squares import LeastSquaresFit, least_squares
 from ..exceptions import OptionError, UnavailableError
-from ..inference import correlation
+from ..hints import Variables
+from ..inference import pearson
+from ..inference.bootstrap import Resampling
+from ..inference.covariances import Bootstrap, Covariance
+from ..inference.estimates import Estimates
 from ..options import check_choice, check_flag, listing
 from ..report.summary import basic_summary
-from ..results.analysis import Analysis, CorrelationAnalysis
-from ..results.base import ClusteredResults, wrapped_by
+from ..results import inherited
+from ..results.analysis import Analysis
+from ..results.clustered_results import ClusteredResults
+from ..results.dependence import Dependence
 from ..shards import Shards
-from .base import ClusteredModel
+from .clustered_model import ClusteredModel
 
 
-@wrapped_by(LikelihoodResultsWrapper)
-class CorrelationResults(ClusteredResults, LikelihoodModelResults):
+class CorrelationAnalysis(Analysis):
+    """The slope's tests, restated for r."""
+
+    quantity = "correlation"
+    is_linear = False
+
+    def __init__(self, fit: LeastSquaresFit, dependence: Dependence, resampling: Resampling) -> None:
+        super().__init__(fit, dependence, resampling)
+        self.regression, self.jackknife = fit.statistic, pearson.Jackknife(fit.statistic)
+
+    @cached_property
+    def params(self) -> Array:
+        return pearson.coefficient(self.regression)[None]
+
+    def check(self, estimator: type[Covariance]) -> None:
+        if not estimator.serves_correlation:
+            raise OptionError(f"cov_type={estimator.name!r} gives no interval for a correlation. Use it with ols.")
+        super().check(estimator)
+
+    def estimates(self, covariance: Covariance, matrix: Array) -> Estimates:
+        if not np.array_equal(matrix, [[1]]):
+            raise ValueError(f"A correlation has one term. Test it as in '{self.fit.names[0]} = 0.1'.")
+        if isinstance(covariance, Bootstrap):
+            return pearson.bootstrap(self.regression, self.resampling)
+        slope = super().estimates(covariance, matrix)
+        if covariance.robust:
+            return pearson.RobustCorrelation.of(self.jackknife, slope)
+        return pearson.IndependentCorrelation.of(self.regression, slope)
+
+    def params_without(self) -> Array:
+        return pearson.without_each(self.regression)[self.one_way_groups("group_influence").by_id, None]
+
+
+class CorrelationResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=LikelihoodResultsWrapper):
     """The results of ``corr``. ``params`` holds r, and ``tvalues`` and ``pvalues`` are those of the slope."""
 
-    def __init__(self, model: Any, analysis: Analysis) -> None:
-        super().__init__(model, analysis.params)
-        self._cache: dict[str, Any] = {}
+    def _start_statsmodels(self, model: Any) -> None:
+        inherited.LikelihoodModelResults.__init__(self, model, self._analysis.params.copy())
+        start_cache(self)
         self.nobs, self.df_resid, self.df_model = model.nobs, model.df_resid, 1.0
 
     @property
     def r(self) -> float:
         """The correlation."""
-        return float(self.params[0])
+        return float(self._analysis.params[0])
 
     @property
     def llf(self) -> float:
+        """Not available: a correlation has no likelihood."""
         raise UnavailableError("A correlation has no likelihood.")
 
     def predict(self, *args: Any, **options: Any) -> Any:
         """Not available: a correlation predicts nothing."""
         raise UnavailableError("A correlation predicts nothing. Fit ols with the same formula.")
 
-    def _params_without(self, groups: Grouping) -> Array:
-        return correlation.without_each(self._analysis.regression)[groups.by_id, None]
+    get_margeff = predict
 
-    def _standard_summary(self, **options: Any) -> Any:
+    def _standard_summary(self, **options: Any) -> Summary:
         figures = {"No. Conversations": self.n_groups, "r": self.r, "r-squared": self.r**2}
         options["title"] = options["title"] or "Correlation Results"
         summary = basic_summary(self, self.model.method.title(), figures, **options)
         summary.tables[1][0][1].data = "r"
         return summary
 
-    def _kind_and_fit(self) -> tuple[str, dict[str, float]]:
-        return f"{self.model.method.title()} r", {}
+    def _kind(self) -> str:
+        return f"{self.model.method.title()} r"
 
     def _model_notes(self) -> Iterator[str]:
-        yield from self.model._notes
-        if self.cov_type not in ("nonrobust", "chelton", "bootstrap"):
-            yield (
-                "t and p are those of the slope in ols. The error and interval of r come from the jackknife on "
-                "Fisher's z."
-            )
+        yield from self.model.notes
+        if isinstance(self._inference.coefficients, pearson.RobustCorrelation):
+            yield "t and p are those of the slope in ols. The error of r comes from the jackknife on Fisher's z."
 
 
 def as_regression(design: Design, name: str, method: str, within: bool) -> Design:
@@ -78,11 +116,11 @@ def as_regression(design: Design, name: str, method: str, within: bool) -> Desig
         values = stats.rankdata(values, axis=1)
     names = [*(f"covar {j}" for j in range(len(covariates))), name]
     if within:
-        return replace(design, values=values, names=names, absorb=design.panel.groups)
+        return replace(design, values=values, names=names, absorb=design.panel.groups, absorbed=[design.panel.groups])
     return replace(design, values=np.vstack([np.ones(len(design.index)), values]), names=["Intercept", *names])
 
 
-class Correlation(ClusteredModel, Model):
+class Correlation(ClusteredModel[CorrelationResults], Model):
     """The correlation of two arrays, clustered by conversation.
 
     Parameters
@@ -95,51 +133,52 @@ class Correlation(ClusteredModel, Model):
         As in :class:`OLS`.
     method, within, covar
         As in :func:`statsmodels_autocorr.formula.api.corr`.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations()
+    >>> sma.Correlation(df.metric, df.label, groups=df.conv).fit().n_groups
+    200
     """
 
     own_options = ("method", "within", "covar")
     takes_dask = True
     analysis_class, results_class = CorrelationAnalysis, CorrelationResults
 
-    def __init__(self, endog: Any, exog: Any, *, groups: Any, **options: Any) -> None:
+    def __init__(self, endog: ArrayLike, exog: ArrayLike, *, groups: Variables, **options: Any) -> None:
         if (width := as_columns(exog, "x1").shape[1]) != 1:
             raise ValueError(f"exog must be one column with no constant, not {width}. Pass further ones as covar=.")
         super().__init__(endog, exog, groups=groups, **options)
 
-    @classmethod
-    def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
-        roles, own = super()._read_options(options)
-        method, within = (
-            check_choice("method", own.get("method", "pearson"), correlation.METHODS),
-            check_flag("within", own.get("within", False)),
-        )
-        return roles, {"method": method, "within": within}
-
-    def _estimate(self, designs: Shards, coding: Any, design: Any, **own: Any) -> None:
-        self.method, within, self._notes = own["method"], own["within"], []
-        if design is None:
-            partitions.check_correlation(self.method, within)
-        if within and len(design.panel.ways) > 1:
+    def _estimate(
+        self, designs: Shards[Design], coding: Coding | None, method: str = "pearson", within: bool = False, **own: Any
+    ) -> LeastSquaresFit:
+        self.method, within = check_choice("method", method, pearson.METHODS), check_flag("within", within)
+        self.notes: list[str] = []
+        pearson.check_options(self.method, within, designs.in_memory)
+        if within and len(designs.only().panel.ways) > 1:
             raise OptionError("within=True needs one column in groups. For two, use ols with absorb=.")
-        name = self._term(coding) if coding else design.names[0]
-        designs = designs.map(as_regression, name, self.method, within)
-        fit = least_squares(designs, coding, design and designs.only(), slice(-1, None))
-        if name in fit.aliased:
-            raise ValueError(
-                f"{name!r} is constant{' within conversations' * within}, or explained by covar, so it has no "
-                "correlation."
-            )
+        name = self._term(coding) if coding else designs.only().names[0]
+        n_covariates = len(designs.only().extras.get("covar", ())) if designs.in_memory else 0
+        n_controls = n_covariates if within else n_covariates + 1
+        # A perfect correlation is a finding, where a perfect fit in ols is a slip in the formula.
+        fit = least_squares(
+            designs.map(as_regression, name, self.method, within), coding, n_controls, perfect_is_exact=False
+        )
+        if name in fit.regressors.aliased:
+            where = " within conversations" if within else ""
+            raise ValueError(f"{name!r} is constant{where}, or explained by covar, so it has no correlation.")
         if fit.basis.ssr + fit.basis.effects[-1] ** 2 <= 1e-14 * fit.basis.centered_tss:
             raise ValueError(f"{fit.response_name!r} is explained by covar, so it has no partial correlation.")
         if within:
-            self._notes.append(
+            self.notes.append(
                 "Each conversation's mean is removed from both variables (repeated-measures correlation)."
             )
-        if design and "covar" in design.extras:
-            self._notes.append("This is a partial correlation, given covar.")
-        self._become(fit)
+        if n_covariates:
+            self.notes.append("This is a partial correlation, given covar.")
+        return fit
 
-    def _term(self, coding: Any) -> str:
+    def _term(self, coding: Coding) -> str:
         terms = {term: names for term, names in coding.terms.items() if term != "Intercept"}
         if "Intercept" not in coding.terms or len(terms) != 1 or len(names := next(iter(terms.values()))) > 1:
             raise ValueError(
@@ -150,5 +189,5 @@ class Correlation(ClusteredModel, Model):
         if not names:
             raise ValueError(f"{term!r} is constant, so it has no correlation.")
         if factor := coding.factor(term):
-            self._notes.append(f"A positive r means higher values where {term} is {factor[0][factor[1].argmax()]}.")
+            self.notes.append(f"A positive r means higher values where {term} is {factor[0][factor[1].argmax()]}.")
         return term

@@ -1,22 +1,32 @@
 """Logit, probit and generalized linear models."""
 
 import copy
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
+from statsmodels.base.model import LikelihoodModel
 from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families, generalized_linear_model
+from statsmodels.genmod.families import Family
 
 from ..data.design import Design, Roles
-from ..estimation.least_squares import Fit, check_columns, least_squares
-from ..estimation.likelihood import check_response, maximum_likelihood
+from ..data.formulas.coding import Coding
+from ..estimation.least_squares import LeastSquaresFit, least_squares
+from ..estimation.likelihood import LikelihoodFit, check_response, maximum_likelihood
 from ..estimation.newton import MAX_ITERATIONS
-from ..exceptions import OptionError, UnavailableError
+from ..exceptions import OptionError
+from ..hints import Variables
 from ..options import check_count, suggestion
-from ..results.generalized import GLMResults, LogitResults, ProbitResults
+from ..results.generalized_results import GeneralizedResults, GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
-from .base import ClusteredModel
+from .clustered_model import ClusteredModel
+
+Results = TypeVar("Results", bound=GeneralizedResults)
+FamilyName: TypeAlias = Family | type[Family] | str | None
 
 FAMILIES = {
     "gaussian": families.Gaussian,
@@ -27,31 +37,42 @@ FAMILIES = {
 }
 
 
-class Generalized(ClusteredModel):
-    def _choose_family(self, design: Design, **own: Any) -> Any:
+class Generalized(ClusteredModel[Results]):
+    """The columns are checked by least squares, in whose basis Newton's method then runs."""
+
+    fit_options = ("maxiter", "disp")
+    pooled_class: ClassVar[type[LikelihoodModel]]
+    _fit: LeastSquaresFit
+
+    def _choose_family(self, design: Design, **own: Any) -> Family:
         raise NotImplementedError
 
-    def _estimate(self, designs: Shards, coding: Any, design: Any, **own: Any) -> None:
-        self._family = self._choose_family(design, **own)
-        check_response(design, self._family)
-        self._linear_fit = least_squares(designs, coding, design)
-        check_columns(self._linear_fit)
-        self._whole, self._named = design, design.named
-        self._become(self._linear_fit)
-        self._data_attr += ["_whole", "_linear_fit", "_fit"]
+    def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
+        self._family = self._choose_family(designs.only(), **own)
+        check_response(designs.only(), self._family)
+        linear_fit = least_squares(designs, coding)
+        linear_fit.regressors.check()
+        return linear_fit
 
-    def _solve(self, maxiter: int = MAX_ITERATIONS, disp: Any = False, **options: Any) -> Fit:
-        super()._solve(**options)
-        if self._whole is None:
-            raise UnavailableError("The model cannot be fitted again after remove_data().")
-        return maximum_likelihood(self._linear_fit, self._whole, self._family, check_count("maxiter", maxiter))
+    def _solve(self, maxiter: int = MAX_ITERATIONS, **options: Any) -> LikelihoodFit:
+        return maximum_likelihood(self._fit, self._family, check_count("maxiter", maxiter))
+
+    def pooled_model(self, design: Design) -> LikelihoodModel:
+        """statsmodels' own model of these rows."""
+        options, response = (
+            self._statsmodels_options(design),
+            pd.Series(design.response, design.index, name=design.response_name),
+        )
+        if (trials := options.pop("n_trials", None)) is not None and "trials" in design.extras:
+            response = pd.DataFrame({"successes": response * trials, "failures": (1 - response) * trials})
+        return self.pooled_class(response, pd.DataFrame(design.regressors.T, design.index, design.names), **options)
 
 
-class Binary(Generalized):
+class Binary(Generalized[Results]):
     own_options = ("offset",)
-    link_class: Any
+    link_class: ClassVar[type[families.links.Link]]
 
-    def _choose_family(self, design: Design, **own: Any) -> Any:
+    def _choose_family(self, design: Design, **own: Any) -> Family:
         if (other := design.response[(design.response != 0) & (design.response != 1)]).size:
             raise ValueError(
                 f"The response {design.response_name!r} must be 0 or 1, and has the value {other[0]:g}. Recode it, as "
@@ -63,7 +84,7 @@ class Binary(Generalized):
         return {"offset": design.extras.get("offset"), "check_rank": False}
 
 
-class Logit(Binary, discrete_model.Logit):
+class Logit(Binary[LogitResults], discrete_model.Logit):
     """Logistic regression on arrays, clustered by conversation.
 
     Parameters
@@ -74,33 +95,49 @@ class Logit(Binary, discrete_model.Logit):
         As in :class:`OLS`.
     offset : array_like, optional
         Added to the linear predictor.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations().assign(const=1)
+    >>> sma.Logit(df.label, df[["const", "metric"]], groups=df.conv).fit().n_groups
+    200
     """
 
-    results_class, link_class = LogitResults, families.links.Logit
+    results_class, pooled_class, link_class = LogitResults, discrete_model.Logit, families.links.Logit
 
 
-class Probit(Binary, discrete_model.Probit):
+class Probit(Binary[ProbitResults], discrete_model.Probit):
     """Probit regression on arrays, clustered by conversation.
 
     Parameters
     ----------
     endog, exog, groups, time, series, metric, subset, offset
         As in :class:`Logit`.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations().assign(const=1)
+    >>> sma.Probit(df.label, df[["const", "metric"]], groups=df.conv).fit().n_groups
+    200
     """
 
-    results_class, link_class = ProbitResults, families.links.Probit
+    results_class, pooled_class, link_class = ProbitResults, discrete_model.Probit, families.links.Probit
 
-    def _solve(self, maxiter: int = MAX_ITERATIONS, disp: Any = False, **options: Any) -> Fit:
-        fit = super()._solve(maxiter, disp, **options)
-        # The pooled probit of statsmodels and Stata uses the observed information.
-        likelihood = fit.likelihood(None)
-        columns, signed = likelihood.columns[:-1], likelihood.columns[-1] * (2 * likelihood.response - 1)
-        hazard = np.sqrt(2 / np.pi) / special.erfcx(-signed / np.sqrt(2))
-        fit.ordinary = np.linalg.inv(columns * (hazard * (hazard + signed)) @ columns.T)
-        return fit
+    def _solve(self, maxiter: int = MAX_ITERATIONS, **options: Any) -> LikelihoodFit:
+        """The pooled probit of statsmodels and Stata uses the observed information, Σ λ(λ + z) xx′.
+
+        Here z = (2y − 1) x′β, and λ = φ(z)/Φ(z).
+        """
+        fit = super()._solve(maxiter)
+        likelihood = fit.likelihood()
+        columns, linear = likelihood.columns[:-1], likelihood.columns[-1]
+        z = (2 * likelihood.response - 1) * linear
+        hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
+        observed = columns * (hazard * (hazard + z)) @ columns.T
+        return replace(fit, statistic=fit.statistic.with_ordinary(np.linalg.inv(observed)))
 
 
-class GLM(Generalized, generalized_linear_model.GLM):
+class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
     """A generalized linear model on arrays, clustered by conversation.
 
     Parameters
@@ -111,25 +148,32 @@ class GLM(Generalized, generalized_linear_model.GLM):
         As in :class:`OLS`.
     family, offset, exposure, weights
         As in :func:`statsmodels_autocorr.formula.api.glm`.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations().assign(const=1)
+    >>> sma.GLM(df.label, df[["const", "metric"]], "poisson", groups=df.conv).fit().n_groups
+    200
     """
 
     own_options = ("family", "offset", "exposure", "weights", "var_weights")
-    results_class = GLMResults
+    results_class, pooled_class = GLMResults, generalized_linear_model.GLM
+    takes_trials = True
 
-    def __init__(self, endog: Any, exog: Any, family: Any = None, *, groups: Any, **options: Any) -> None:
+    def __init__(
+        self, endog: ArrayLike, exog: ArrayLike, family: FamilyName = None, *, groups: Variables, **options: Any
+    ) -> None:
         super().__init__(endog, exog, groups=groups, family=family, **options)
 
     @classmethod
     def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
-        if options.pop("freq_weights", None) is not None:
-            raise OptionError("freq_weights are not supported: repeated turns have no order. Repeat the rows instead.")
         if (var_weights := options.pop("var_weights", None)) is not None:
             if options.get("weights") is not None:
                 raise OptionError("weights and var_weights are the same option. Pass one.")
             options["weights"] = var_weights
         return super()._read_options(options)
 
-    def _choose_family(self, design: Design, family: Any = None, **own: Any) -> Any:
+    def _choose_family(self, design: Design, family: FamilyName = None, **own: Any) -> Family:
         family = FAMILIES.get(family.lower(), family) if isinstance(family, str) else family or families.Gaussian
         family = family() if isinstance(family, type) else family
         if not isinstance(family, families.Family):

@@ -3,14 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from statsmodels.regression import linear_model
 
 from ..data.design import Design
-from ..estimation.least_squares import check_columns, least_squares
+from ..data.formulas.coding import Coding
+from ..estimation.least_squares import LeastSquaresFit, least_squares
 from ..exceptions import AutocorrWarning, OptionError, warn
-from ..results.linear import LinearResults
+from ..hints import Variable, Variables
+from ..results.linear_results import LinearResults
 from ..shards import Shards
-from .base import ClusteredModel
+from .clustered_model import ClusteredModel
 
 
 def _without_intercept(design: Design) -> Design:
@@ -22,21 +25,17 @@ def _without_intercept(design: Design) -> Design:
     return design.select(np.flatnonzero(np.logical_not(ones)).tolist())
 
 
-class LeastSquares(ClusteredModel):
+class LeastSquares(ClusteredModel[LinearResults]):
     results_class = LinearResults
 
-    def _estimate(self, designs: Shards, coding: Any, design: Design | None, **own: Any) -> None:
-        if design and design.absorb:
-            design = _without_intercept(design)
-            designs = Shards(design)
-        fit = least_squares(designs, coding, design)
-        check_columns(fit)
-        if fit.basis.ssr <= 1e-24 * fit.basis.centered_tss:
-            warn(
-                f"The terms give {fit.response_name!r} exactly, so its errors and p-values are rounding.",
-                AutocorrWarning,
-            )
-        self._become(fit)
+    def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
+        if designs.in_memory and designs.only().absorbed:
+            designs = designs.map(_without_intercept)
+        fit = least_squares(designs, coding)
+        fit.regressors.check(absorbs=fit.n_absorbed > 0)
+        if fit.statistic.is_exact:
+            warn(f"The terms give {fit.response_name!r} exactly, so there are no errors or tests.", AutocorrWarning)
+        return fit
 
 
 class OLS(LeastSquares, linear_model.OLS):
@@ -51,6 +50,12 @@ class OLS(LeastSquares, linear_model.OLS):
     groups, time, series, metric, subset, absorb
         As in :func:`statsmodels_autocorr.formula.api.ols`, as values or as names of index levels or columns of
         ``exog``.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations().assign(const=1)
+    >>> sma.OLS(df.metric, df[["const", "label"]], groups=df.conv).fit().n_groups
+    200
     """
 
     own_options = ("absorb",)
@@ -68,11 +73,19 @@ class WLS(LeastSquares, linear_model.WLS):
         As in :func:`statsmodels_autocorr.formula.api.wls`.
     groups, time, series, metric, subset, absorb
         As in :class:`OLS`.
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations().assign(const=1)
+    >>> sma.WLS(df.metric, df[["const", "label"]], "equal_groups", groups=df.conv).fit().n_groups
+    200
     """
 
     own_options = ("weights", "absorb")
 
-    def __init__(self, endog: Any, exog: Any, weights: Any = None, *, groups: Any, **options: Any) -> None:
+    def __init__(
+        self, endog: ArrayLike, exog: ArrayLike, weights: Variable | None = None, *, groups: Variables, **options: Any
+    ) -> None:
         super().__init__(endog, exog, groups=groups, weights=weights, **options)
 
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from ..data.formulas.engines import FormulaicEngine, PatsyEngine
 from ..data.formulas.formula import Formula
 from ..data.source import Source
 from ..exceptions import OptionError
-from .base import caller_scope
+from ..shards import Shards
+from .clustered_model import caller_scope
 from .generalized import GLM, Logit, Probit
 from .linear import OLS, WLS
 
@@ -92,11 +93,11 @@ def wrap(
         roles,
         Source(frame, indexed=hasattr(theirs.data.orig_endog, "index") or data is not None),
     )
-    model = kind.__new__(kind)
     if isinstance(getattr(theirs, "formula", None), str):
         design = replace(design, coding=_coding(theirs, caller_scope(0)))
+    model = kind.from_designs(Shards(design), design.coding, **({"family": theirs.family} if kind is GLM else {}))
+    if design.coding:
         model.formula = theirs.formula
-    model._start(design, None, **({"family": theirs.family} if kind is GLM else {}))
     return model.fit(**fit_options)
 
 

@@ -19,9 +19,10 @@ from ..data.source import cut
 from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
 from ..inference import response
 from ..inference.autocorrelation import lag_one_sums
-from ..inference.guard import COARSE_VALUES
 from ..inference.moments import Block, ProductBlock
-from ..inference.regression import Reducible, Regression
+from ..inference.regression import Regression
+from ..inference.response import COARSE_VALUES, ResponseFacts
+from ..inference.whitened_rows import RegressionScores
 from ..shards import Shards
 from .columns import Columns
 
@@ -138,7 +139,7 @@ class Sums:
 
     groups: Grouping
     products: Array  # of [constant, covariates, x, y]; the pairs and the conversations come last
-    cubes: Array  # Σx³, Σx²y, Σxy², Σy³
+    cubes: Array  # Σx³, Σx²y, Σxy², Σy³, and then Σx⁴
     n_covariates: Array
 
 
@@ -163,6 +164,7 @@ def _add_sums(products: Array, cubes: Array, metrics: Array, labels: Array, cova
     total, label_squares = run.sum, labels * labels
     products[0, 0], products[0, -2], products[-2, -2] = run.sizes, total(labels), total(label_squares)
     cubes[0] += np.einsum("ln,ln->l", label_squares, labels)
+    cubes[4] += np.einsum("ln,ln->l", label_squares, label_squares)
     for span in spans(len(metrics), CACHE // labels.size):
         chunk = metrics[span]
         squares = chunk * chunk
@@ -182,7 +184,7 @@ def reduce_parts(shard: Parts, centres: list[Any], starts: Array, n_covariates: 
     sums = Sums(
         shard.groups,
         np.zeros((width, width, starts[-1], len(shard.groups))),
-        np.zeros((4, starts[-1])),
+        np.zeros((5, starts[-1])),
         np.zeros(starts[-1]),
     )
     for part, centre, start, stop in zip(shard.parts, centres, starts, starts[1:], strict=False):
@@ -190,7 +192,7 @@ def reduce_parts(shard: Parts, centres: list[Any], starts: Array, n_covariates: 
             continue
         values, covariates = _centred(part, centre, within)
         products = np.zeros((width, width, part.n_metrics, part.n_labels, len(part.panel.groups)))
-        cubes = sums.cubes[:, start:stop].reshape(4, part.n_metrics, part.n_labels)
+        cubes = sums.cubes[:, start:stop].reshape(5, part.n_metrics, part.n_labels)
         for rows, groups, run in part.panel.groups.runs(CACHE // 4):
             metrics, labels = np.split(values[:, rows], [part.n_metrics])
             _add_sums(products[..., groups], cubes, metrics, labels, covariates[:, rows], run)
@@ -204,11 +206,12 @@ def totals(sums: Sums) -> tuple[Array, list[Array]]:
     return sums.products[[-2, -2, -1], [-2, -1, -1]].sum(axis=-1), [sums.n_covariates]
 
 
-class WhitenedPairs(Reducible):
+class WhitenedPairs(RegressionScores):
     """The chosen pairs with every variable scaled to length 1, and y replaced by its residual y − rx."""
 
     def __init__(self, sums: Sums, chosen: Array, nobs: Array, x_length: Array, y_length: Array, r: Array) -> None:
-        self.groupings, self.root_n = [sums.groups], np.sqrt(nobs)
+        super().__init__([sums.groups])
+        self.root_n = np.sqrt(nobs)
         products = sums.products.take(chosen, axis=2)
         self.turns = products[0, 0].copy()
         for j, length in ((0, self.root_n), (-2, x_length), (-1, y_length)):
@@ -220,10 +223,13 @@ class WhitenedPairs(Reducible):
         for j in range(1, len(products)):
             products[j, :j] = products[:j, j]
         self.block = ProductBlock(np.arange(len(sums.groups)), np.moveaxis(products, (0, 1), (-2, -1)))
-        xxx, xxy, xyy, yyy = (cubes[chosen] / (x_length ** (3 - k) * y_length**k) for k, cubes in enumerate(sums.cubes))
-        self.x_cubes, self.residual_cubes = xxx, yyy - r * (3 * xyy - r * (3 * xxy - r * xxx))
+        xxx, xxy, xyy, yyy = (
+            cubes[chosen] / (x_length ** (3 - k) * y_length**k) for k, cubes in enumerate(sums.cubes[:4])
+        )
+        self.x_powers = {3: xxx, 4: sums.cubes[4, chosen] / x_length**4}
+        self.residual_cubes = yyy - r * (3 * xyy - r * (3 * xxy - r * xxx))
 
-    def blocks(self, way: int = 0) -> list[Block]:
+    def reduce(self, grouping: Grouping) -> list[Block]:
         return [self.block]
 
     def sizes(self, way: int = 0) -> Array:
@@ -235,8 +241,8 @@ class WhitenedPairs(Reducible):
     def residual_powers(self) -> Array:
         return np.column_stack([np.zeros_like(self.residual_cubes), self.residual_cubes])
 
-    def weight_cubes(self, contrasts: Array) -> Array:
-        return self.x_cubes[:, None] * contrasts[-1] ** 3
+    def weight_power(self, contrasts: Array, power: int) -> Array:
+        return self.x_powers[power][:, None] * contrasts[-1] ** power
 
 
 class Pairs:
@@ -249,7 +255,7 @@ class Pairs:
         self.starts = np.cumsum([0, *(len(metrics) * len(labels) for metrics, labels in patterns)])
         self.metric, self.label = np.array([pair for pattern in patterns for pair in product(*pattern)]).T
         facts = [fact for pattern, found in zip(patterns, self.surveys, strict=True) for fact in _facts(pattern, found)]
-        self.nobs, self.n_groups, self.metric_values, self.label_values, self.lone, self.autocorrelation = map(
+        self.nobs, self.n_groups, self.metric_values, self.label_values, self.response, self.autocorrelation = map(
             np.array, zip(*facts, strict=True)
         )
 
@@ -270,17 +276,16 @@ class Pairs:
         r = np.clip(xy[chosen] / (x_length * y_length), -1, 1)
         effects, ssr = np.zeros((len(r), self.n_covariates + 2)), (1 - r) * (1 + r)
         effects[:, -1] = r
+        is_lone, is_coarse, step = self.response[chosen].T
         regression = Regression(
             sums.map(WhitenedPairs, chosen, self.nobs[chosen], x_length, y_length, r),
             effects,
             ssr,
+            ResponseFacts(is_lone > 0, is_coarse > 0, step / y_length),
             self.nobs[chosen],
-            df_resid[chosen],
             [self.n_groups[chosen]],
-            ssr / df_resid[chosen],
-            self.lone[chosen],
-            self.metric_values[chosen] <= COARSE_VALUES,
             rank=2 + n_covariates[chosen],
+            df_resid=df_resid[chosen],
         )
         return regression, chosen, squares
 
@@ -288,9 +293,10 @@ class Pairs:
 def _facts(pattern: Pattern, found: Survey | None) -> list[tuple[Any, ...]]:
     n_metrics, n_labels = map(len, pattern)
     if found is None:
-        return [(0, 0, 0, 0, False, np.zeros(2))] * (n_metrics * n_labels)
-    n_values, lone = [len(set(values)) for values in found.values], [*map(response.varies_in_one, found.variation)]
+        return [(0, 0, 0, 0, np.zeros(3), np.zeros(2))] * (n_metrics * n_labels)
+    n_values = [len(set(values)) for values in found.values]
+    facts = list(map(ResponseFacts.of, found.values, found.variation))
     return [
-        (found.nobs, found.n_groups, n_values[i], n_values[n_metrics + j], lone[i], found.autocorrelation[i])
+        (found.nobs, found.n_groups, n_values[i], n_values[n_metrics + j], facts[i], found.autocorrelation[i])
         for i, j in product(range(n_metrics), range(n_labels))
     ]

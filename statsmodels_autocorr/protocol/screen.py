@@ -10,18 +10,17 @@ from pandas.api.types import is_list_like
 from scipy import stats
 from tqdm import tqdm
 
-from ..arrays import Array, spans
-from ..data import partitions
+from ..arrays import Array, per_contrast, spans
 from ..data.design import Roles
 from ..data.panel import hash_ids
-from ..data.source import is_dask
-from ..inference import correlation
+from ..data.read import read_frames
+from ..inference import pearson
 from ..inference.autocorrelation import mean_lag_one
-from ..inference.bootstrap import Resampling
+from ..inference.bootstrap import RememberedResampling, Resampling
 from ..inference.chelton import chelton_df, effective_n
-from ..inference.covariance import Chelton, Covariance, Guarded
+from ..inference.covariances import Chelton, Covariance, Guarded, Ordinary
 from ..inference.estimates import Contrasts, Estimates
-from ..inference.regression import Regression, column
+from ..inference.regression import Regression
 from ..options import as_seed, check_choice, check_count, check_flag, check_share, suggestion
 from ..shards import Shards
 from .columns import Columns, as_names, check_conversations
@@ -100,7 +99,7 @@ def screen(
         metrics,
         labels,
         _family_of(metrics, families),
-        check_choice("method", method, correlation.METHODS),
+        check_choice("method", method, pearson.METHODS),
         check_flag("within", within),
         check_share("q", q),
         check_share("alpha", alpha),
@@ -131,14 +130,9 @@ def _extent(columns: Columns) -> tuple[int, int, list[Array], list[int]]:
 
 
 def run(data: Any, roles: Roles, settings: Settings) -> ScreenResult:
-    shards, names = Shards(data), settings.metrics + settings.labels
-    if lazy := is_dask(data):
-        partitions.check_correlation(settings.method, settings.within)
-        header = partitions.header(data)
-        shards, roles = partitions.open_frame(
-            data, roles, [header.column(name, "metrics or labels").name for name in names]
-        )
-    shards = shards.map(Columns.of, roles)
+    frames = read_frames(data, roles, settings.metrics + settings.labels, "metrics or labels")
+    pearson.check_options(settings.method, settings.within, frames.in_memory)
+    shards, lazy = frames.map(Columns.of, roles), not frames.in_memory
     n_turns, n_unplaced, hashes, (n_covariates, *_) = shards.sum(_extent) or (0, 0, [np.empty(0)], [0])
     conversations = np.concatenate(hashes)
     check_conversations(len(conversations))
@@ -147,7 +141,11 @@ def run(data: Any, roles: Roles, settings: Settings) -> ScreenResult:
     products = len(conversations) * len(settings.labels) * (n_covariates + 3) ** 2 // 9
     size = min(BATCH_VALUES * per_shard // n_turns, BATCH_PRODUCTS * per_shard // products, MAX_BATCH)
     batches = [settings.metrics[span] for span in spans(len(settings.metrics), size)]
-    shared = replace(settings, resampling=replace(settings.resampling, kept={} if len(batches) > 1 else None))
+    shared = settings
+    if len(batches) > 1:
+        shared = replace(
+            settings, resampling=RememberedResampling(settings.resampling.n_boot, settings.resampling.seed)
+        )
     progress = tqdm(batches, desc="screen", unit=" batches", delay=2, leave=False, disable=len(batches) == 1)
     parts = [_screen_batch(shards, metrics, n_covariates, shared) for metrics in progress]
     table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -166,8 +164,8 @@ def _is_names(spec: Any) -> bool:
 
 def _slope_tests(regression: Regression) -> tuple[Contrasts, Covariance, Estimates]:
     p = regression.effects.shape[-1]
-    slope = Contrasts(regression.effects[:, -1:], np.eye(p)[:, -1:])
-    naive = Covariance(regression, regression.scale[:, None, None] * np.eye(p), regression.df_resid)
+    slope = Contrasts(regression.effects[:, -1:], np.eye(p)[:, -1:], np.ones((1, 1), bool))
+    naive = Ordinary(regression)
     return slope, naive, Guarded(regression).estimates(slope)
 
 
@@ -196,18 +194,19 @@ def _screen_batch(shards: Shards, metrics: list[Any], n_covariates: int, setting
     controls = "within conversations" if settings.within else "given covar"
     note[left_out] = np.where((squares > 0).all(axis=0), "too few turns", f"a column is constant {controls}")[left_out]
     if regression:
+        jackknife = pearson.Jackknife(regression)
         slope, naive, robust = _slope_tests(regression)
         rho1 = mean_lag_one(pairs.autocorrelation[tested])
         n_eff = effective_n(regression.nobs, rho1, regression.n_groups)
-        chelton = Chelton(naive, column(chelton_df(n_eff, regression.rank, regression.df_resid)))
-        estimates = correlation.CorrelationEstimates.robust(regression, robust)
+        chelton = Chelton(regression, per_contrast(chelton_df(n_eff, regression.rank, regression.df_resid)))
+        estimates = pearson.RobustCorrelation.of(jackknife, robust)
         limits = estimates.interval(settings.alpha)
         put(tested, r=estimates.effect, ci_low=limits[..., 0], ci_high=limits[..., 1], rho1=rho1, n_eff=n_eff)
         put(tested, p_naive=naive.estimates(slope).test().pvalue, p_chelton=chelton.estimates(slope).test().pvalue)
         put(
             tested,
             p_robust=robust.test().pvalue,
-            p_boot=correlation.bootstrap(regression, settings.resampling).test().pvalue,
+            p_boot=pearson.bootstrap(regression, settings.resampling).test().pvalue,
         )
         note[tested[np.isnan(table["p_robust"][tested])]] = "rests on one conversation, so it has no robust test"
         regression, tested, _ = pairs.regression(note == "", 1e-13 * squares, detrended=True)

@@ -11,9 +11,20 @@ import pandas as pd
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
-from .text import SMALL_TYPE, WIDTH, escape_html, escape_latex, escape_spreadsheet, format_number, format_p, paragraph
+from .text import (
+    SMALL_TYPE,
+    WIDTH,
+    escape_html,
+    escape_latex,
+    escape_spreadsheet,
+    format_number,
+    format_p,
+    latex_stand_ins,
+    paragraph,
+)
 
 MAX_WIDTH = 80
+GUARD_MARK = "†"
 
 
 class Summary(summary.Summary):
@@ -22,11 +33,11 @@ class Summary(summary.Summary):
     def __init__(self, tables: list[SimpleTable], standard_notes: str | None, own_notes: Sequence[str]) -> None:
         self.tables = tables
         standard = re.split(r"\[\d+\] ", (standard_notes or "").removeprefix("Notes:"))
-        self.notes = [" ".join(note.split()) for note in (*standard, *own_notes) if note.strip()]
+        self.notes = list(dict.fromkeys(" ".join(note.split()) for note in (*standard, *own_notes) if note.strip()))
         lines = [paragraph(f"[{number}] {note}", "    ") for number, note in enumerate(self.notes, 1)]
         self.extra_txt = "\n".join(["Notes:", *lines])
 
-    def _escaped(self, escape: Callable[[Any], str]) -> list[SimpleTable]:
+    def _escaped(self, escape: Callable[[object], str]) -> list[SimpleTable]:
         tables = copy.deepcopy(self.tables)
         for table in tables:
             table.title = table.title and escape(table.title)
@@ -34,7 +45,7 @@ class Summary(summary.Summary):
                 cell.data = escape(str(cell.data).strip())
         return tables
 
-    def _notes(self, escape: Callable[[Any], str]) -> list[str]:
+    def _notes(self, escape: Callable[[object], str]) -> list[str]:
         return [escape(f"[{number}] {note}") for number, note in enumerate(self.notes, 1)]
 
     def as_text(self) -> str:
@@ -54,18 +65,21 @@ class Summary(summary.Summary):
     def as_latex(self) -> str:
         parts = []
         for table in self._escaped(escape_latex):
-            parts += [rf"\textbf{{{table.title}}}"] * bool(table.title) + [
-                table.as_latex_tabular(center=False, replacements={})
-            ]
+            if table.title:
+                parts.append(rf"\textbf{{{table.title}}}")
+            parts.append(table.as_latex_tabular(center=False, replacements={}))
         body = "\n\n\\medskip\n".join(parts)
         notes = "\n\n\\noindent ".join(self._notes(escape_latex))
-        return f"\\begin{{center}}{SMALL_TYPE}{body}\n\\end{{center}}\n{{\\footnotesize\\noindent {notes}\\par}}\n"
+        latex = f"\\begin{{center}}{SMALL_TYPE}{body}\n\\end{{center}}\n{{\\footnotesize\\noindent {notes}\\par}}\n"
+        return latex_stand_ins(latex) + latex
 
     def as_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         for table in self._escaped(escape_spreadsheet):
-            writer.writerows([[table.title]] * bool(table.title) + table.data)
+            if table.title:
+                writer.writerow([table.title])
+            writer.writerows(table.data)
         writer.writerows([note] for note in self._notes(str))
         return text.getvalue()
 
@@ -82,39 +96,67 @@ class NarrowTable(SimpleTable):
         room = total - sum(widths)
         lines = []
         for name, *cells in rows:
-            lines += [name] * (len(name) > room)
-            lines.append((name * (len(name) <= room)).ljust(room) + "".join(map(str.rjust, cells, widths)))
+            if len(name) > room:
+                lines.append(name)
+                name = ""
+            lines.append(name.ljust(room) + "".join(map(str.rjust, cells, widths)))
         return "\n".join(
             [self.title.center(total).rstrip(), "=" * total, lines[0], "-" * total, *lines[1:], "=" * total]
         )
 
 
-def dependence_table(frame: pd.DataFrame, cov_type: str, way_sizes: Sequence[int]) -> SimpleTable:
-    """The table under the standard output, from rows of ``summary_frame``."""
-    pvalues = zip(frame.p_naive, frame.p_chelton, frame.p_boot, frame.p_final, frame.p, strict=True)
+def _whole(value: float) -> str:
+    return format_number(value, 0).replace(",", "")
+
+
+def clustered_table(frame: pd.DataFrame, cov_type: str, is_robust: bool, way_sizes: Sequence[int]) -> SimpleTable:
+    """The result's own test and the dependence behind it, from rows of ``summary_frame`` with two more columns."""
     rows = [
         [
-            format_number(rho),
-            f"{n_eff:.0f}",
-            *map(format_p, each),
-            format_number(df, 1 if df < 1e4 else 0).replace(",", ""),
+            format_p(row.p) + (GUARD_MARK if row.guarded else ""),
+            format_number(row.df, 1) if row.df < 1e3 else _whole(row.df),
+            format_number(row.rho1_pooled),
+            _whole(row.n_eff_cluster),
         ]
-        for rho, n_eff, each, df in zip(frame.rho1, frame.n_eff, pvalues, frame.df, strict=True)
+        for row in frame.itertuples()
     ]
-    headers = ["rho1", "n_eff", "p naive", "p Chelton", "p boot", "p final", f"p {cov_type}", "df"]
-    count = (
-        f"{way_sizes[0]:,} conversations" if len(way_sizes) == 1 else f"{way_sizes[0]:,} by {way_sizes[1]:,} clusters"
+    count = " by ".join(f"{size:,}" for size in way_sizes) + (" conversations" if len(way_sizes) == 1 else " clusters")
+    title = f"The test to report ({count})" if is_robust else f"The test that you chose, not clustered ({count})"
+    return NarrowTable(
+        rows, [f"p {cov_type}", "df", "rho1_pooled", "n_eff_cluster"], list(map(str, frame.index)), title
     )
-    return NarrowTable(rows, headers, [str(name) for name in frame.index], f"Within-conversation dependence ({count})")
+
+
+def comparison_table(frame: pd.DataFrame) -> SimpleTable:
+    """The pooled test and Schessl's numbers, from rows of ``summary_frame``."""
+    rows = [
+        [
+            format_p(row.p_naive),
+            format_number(row.rho1),
+            _whole(row.n_eff),
+            *map(format_p, (row.p_chelton, row.p_boot, row.p_final)),
+        ]
+        for row in frame.itertuples()
+    ]
+    headers = ["p naive", "rho1", "n_eff", "p Chelton", "p boot", "p final"]
+    title = "For comparison: turns pooled, and the method of Schessl (2026)"
+    return NarrowTable(rows, headers, list(map(str, frame.index)), title)
+
+
+def mark_guarded(coefficients: SimpleTable, guarded: Sequence[bool]) -> None:
+    """Mark the p-values in statsmodels' table of coefficients, whose first row and column are headings."""
+    for row, is_guarded in zip(coefficients[1:], guarded, strict=True):
+        if is_guarded:
+            row[4].data += GUARD_MARK
 
 
 def basic_summary(
     results: Any,
     method: str,
     figures: Mapping[str, float],
-    yname: Any,
-    xname: Any,
-    title: Any,
+    yname: str | None,
+    xname: Sequence[str] | None,
+    title: str | None,
     alpha: float,
     slim: bool = False,
 ) -> summary.Summary:

@@ -1,173 +1,211 @@
-"""Everything that is worked out from one fit, shared by its results under every covariance."""
+"""What is worked out from one fit. ``Analysis`` is shared; ``Inference`` is its view under one covariance."""
 
+from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..arrays import Array
-from ..estimation import newton
-from ..estimation.least_squares import Fit
+from ..arrays import Array, ratio
+from ..data.panel import Grouping
+from ..estimation.fit import Fit
 from ..exceptions import OptionError
-from ..inference import bootstrap, correlation, influence
-from ..inference.bootstrap import Draws, Resampling
-from ..inference.covariance import CR2, Bootstrap, Chelton, Clustered, Covariance, Guarded, NeweyWest
-from ..inference.estimates import Contrasts, Estimates
+from ..inference import influence
+from ..inference.bootstrap import DrawnEstimates, Draws, Resampling
+from ..inference.covariances import COV_TYPES, CR1, Bootstrap, Chelton, Choice, Covariance, Guarded, Ordinary
+from ..inference.estimates import Contrasts, Estimates, JointTest, Test
+from ..inference.statistic import Statistic
 from ..options import check_choice, check_count
-from ..shards import RemovedShards
 from .dependence import Dependence
-
-COV_TYPES = ("guarded", "CR0", "CR1", "cluster", "CR2", "CR3", "bootstrap", "chelton", "nonrobust", "hac-panel")
-# From this many conversations, carriers of a binary outcome and df, one Newton step stands in for a refit.
-ONE_STEP_GROUPS, ONE_STEP_CARRIERS, ONE_STEP_DF = 1_000, 200, 50
 
 
 class Analysis:
-    quantity = "coefficient"
+    """A fit with its dependence and its bootstrap. A model that reports something else overrides ``estimates``."""
+
+    quantity: ClassVar[str] = "coefficient"
 
     def __init__(self, fit: Fit, dependence: Dependence, resampling: Resampling) -> None:
         self.fit, self.dependence, self.resampling = fit, dependence, resampling
-        self.regression = fit.regression
-        self.two_way = len(fit.regression.ways) == 2
-        design = fit.design
-        self.weighs_groups_equally = bool(design and design.equal_groups)
-        self.absorbs_across_ways = bool(
-            self.two_way and design and design.absorb and not all(map(design.absorb.nested_in, design.panel.ways))
-        )
-        self._covariances: dict[tuple[str, int | None], Covariance] = {}
-        self._coefficients: dict[tuple[str, int | None], Estimates] = {}
+        self._inferences: dict[Choice, Inference] = {}
+
+    @property
+    def statistic(self) -> Statistic:
+        return self.fit.statistic
 
     @property
     def params(self) -> Array:
         return self.fit.params
 
-    def check(self, cov_type: Any, maxlags: Any = None) -> tuple[str, int | None]:
-        """The covariance that the options name, if this fit can have it."""
-        kind = check_choice("cov_type", cov_type, COV_TYPES)
-        if (kind == "hac-panel") != (maxlags is not None):
-            raise OptionError("maxlags goes with cov_type='hac-panel', and each needs the other.")
-        if self.two_way and kind in ("CR2", "bootstrap"):
-            raise OptionError(f"cov_type={kind!r} has no two-way form. Use the default, 'CR1' or 'CR3'.")
-        if self.absorbs_across_ways and kind in ("guarded", "CR3"):
-            raise OptionError(
-                f"The two-way jackknife (cov_type={kind!r}) cannot absorb a factor that is nested in only one of the "
-                "groups. Write the factor with C(), or use cov_type='CR1'."
-            )
-        return kind, None if maxlags is None else check_count("maxlags", maxlags, 0)
+    @property
+    def n_boot(self) -> int:
+        return self.resampling.n_boot
 
-    def covariance(self, kind: str, maxlags: int | None = None) -> Covariance:
-        if (kind, maxlags) not in self._covariances:
-            self._covariances[kind, maxlags] = self._build(kind, maxlags)
-        return self._covariances[kind, maxlags]
+    @property
+    def chelton_df(self) -> Array:
+        return self.dependence.df
 
-    def _build(self, kind: str, maxlags: Any) -> Covariance:
-        regression = self.regression
-        match kind:
-            case "nonrobust":
-                matrix = (
-                    regression.scale * np.eye(len(regression.effects))
-                    if self.fit.ordinary is None
-                    else self.fit.ordinary
-                )
-                return Covariance(regression, matrix, np.inf if self.fit.family else regression.df_resid)
-            case "chelton":
-                return Chelton(self.covariance("nonrobust"), self.dependence.df)
-            case "bootstrap":
-                return Bootstrap(regression, self.get_draws)
-            case "hac-panel":
-                return NeweyWest(regression, maxlags)
-        estimator = {"guarded": "CR2", "cluster": "CR1"}.get(kind, kind)
-        if kind == "guarded":
-            return Guarded(regression)
-        return CR2(regression) if kind == "CR2" else Clustered(regression, estimator)
-
-    def contrasts(self, matrix: Array, constants: Any = 0) -> Contrasts:
-        """The rows of ``matrix`` as combinations of the coefficients, less ``constants``."""
-        return Contrasts(matrix @ self.fit.params - constants, (matrix @ self.fit.to_params).T, matrix != 0)
-
-    def estimates(self, matrix: Array, kind: str, maxlags: int | None = None) -> Estimates:
-        return self.covariance(kind, maxlags).estimates(self.contrasts(matrix))
-
-    def coefficients(self, kind: str, maxlags: int | None = None) -> Estimates:
-        if (kind, maxlags) not in self._coefficients:
-            identity = np.eye(len(self.fit.names))
-            if kind == "bootstrap" and self.two_way:
-                nothing = np.full((self.resampling.n_boot, len(identity)), np.nan)
-                self._coefficients[kind, maxlags] = bootstrap.DrawnEstimates.of(self.params, nothing, 0.0, np.nan)
-            else:
-                self._coefficients[kind, maxlags] = self.estimates(identity, kind, maxlags)
-        return self._coefficients[kind, maxlags]
-
-    def slopes(self, kind: str, maxlags: int | None = None) -> Estimates:
-        """The regression's coefficients, also where the result reports something else."""
-        return self.coefficients(kind, maxlags)
-
-    @cached_property
-    def sign_changes(self) -> dict[int, list[Any]]:
-        """For each coefficient, the conversations without which it has the other sign."""
-        found: dict[int, list[Any]] = {}
-        if not self.two_way:
-            changes = self.regression.shards.sum(influence.sign_changes, self.fit.to_params.T, self.fit.params)
-            for j, conversation in sorted(changes, key=str):
-                found.setdefault(j, []).append(conversation)
-        return found
-
-    def forget_rows(self) -> None:
-        if self.fit.design:
-            self.regression.shards.only().padded_rows = None
-            self.fit.design, self.fit.designs = None, RemovedShards()
-            self.fit.whitening = None
-
-    @cached_property
-    def one_step(self) -> bool:
-        """Whether a likelihood model's draws are one Newton step from the fit."""
-        large = self.regression.n_groups >= ONE_STEP_GROUPS and self.fit.carriers >= ONE_STEP_CARRIERS
-        return bool(self.fit.family and large and (self.coefficients("CR2").df >= ONE_STEP_DF).all())
-
-    def get_draws(self) -> Draws:
+    def draws(self) -> Draws:
         return self._draws
 
     @cached_property
     def _draws(self) -> Draws:
-        if not self.fit.family or self.one_step:
-            return bootstrap.linear_draws(self.regression, self.resampling)
-        n_units = min(self.regression.n_groups, bootstrap.MAX_UNITS)
-        return Draws(self.refit(self.resampling.counts(n_units), self.resampling.n_boot, "bootstrap"))
+        return self.fit.refit.draws(self.resampling, self.fit.to_params.T)
 
-    def refit(self, counts: Any, n_draws: int, name: str) -> Array:
-        """True refits of a likelihood model under each row of counts, whose columns are the bootstrap's units."""
-        groups = self.fit.rows(name).panel.groups
-        units = groups.spread(bootstrap.units_of(groups.ids, bootstrap.sorted_ids(self.regression)))
-        p = len(self.regression.effects)
-        # Batches of a second or so keep the bar moving.
-        most = min(2**27 // (len(units) * p), 2**22 // p**2)
-        batches = bootstrap.with_progress(counts, n_draws, name, max(most, min(32, 2**22 // p**2)))
-        products = bootstrap.unit_products(self.regression)[0]
-        return newton.refit(self.fit.likelihood(units), products, batches, self.regression.scale)
+    def choose(self, cov_type: object, options: Mapping[str, object]) -> "Inference":
+        """The inference that a user's options name, if this fit can have it. An option of None was not given."""
+        estimator = COV_TYPES[check_choice("cov_type", cov_type, COV_TYPES)]
+        given = {name: check_count(name, value, 0) for name, value in options.items() if value is not None}
+        for name in given.keys() ^ estimator.options:
+            owner = next(each.name for each in COV_TYPES.values() if name in each.options)
+            raise OptionError(f"{name} goes with cov_type={owner!r}, and each needs the other.")
+        self.check(estimator)
+        return self.under(estimator, **given)
 
+    def check(self, estimator: type[Covariance]) -> None:
+        if self.statistic.two_way and not estimator.has_two_way_form:
+            raise OptionError(f"cov_type={estimator.name!r} has no two-way form. Use the default, 'CR1' or 'CR3'.")
+        if estimator.uses_leverage and not self.fit.has_full_leverage:
+            raise OptionError(
+                f"The two-way jackknife (cov_type={estimator.name!r}) cannot absorb a factor that is nested in only "
+                "one of the groups. Write the factor with C(), or use cov_type='CR1'."
+            )
 
-class CorrelationAnalysis(Analysis):
-    """The slope's tests, restated for r."""
-
-    quantity = "correlation"
+    def under(self, estimator: type[Covariance], **options: int) -> "Inference":
+        choice = Choice(estimator, tuple(options.items()))
+        if choice not in self._inferences:
+            self._inferences[choice] = Inference(self, estimator.of(self, **options))
+        return self._inferences[choice]
 
     @property
-    def params(self) -> Array:
-        return correlation.coefficient(self.regression)[None]
+    def default(self) -> "Inference":
+        return self.under(Guarded if self.fit.has_full_leverage else CR1)
 
-    def check(self, cov_type: Any, maxlags: Any = None) -> tuple[str, int | None]:
-        if str(cov_type).lower() == "hac-panel":
-            raise OptionError("cov_type='hac-panel' gives no interval for a correlation. Use it with ols.")
-        return super().check(cov_type, maxlags)
+    def contrasts(self, matrix: Array, constants: ArrayLike = 0) -> Contrasts:
+        """The rows of ``matrix`` as combinations of the coefficients, less ``constants``."""
+        return Contrasts(matrix @ self.fit.params - constants, (matrix @ self.fit.to_params).T, matrix != 0)
 
-    def slopes(self, kind: str, maxlags: int | None = None) -> Estimates:
-        return super().estimates(np.eye(1), kind)
+    def estimates(self, covariance: Covariance, matrix: Array) -> Estimates:
+        return covariance.estimates(self.contrasts(matrix))
 
-    def estimates(self, matrix: Array, kind: str, maxlags: int | None = None) -> Estimates:
-        if not np.array_equal(matrix, [[1]]):
-            raise ValueError(f"A correlation has one term. Test it as in '{self.fit.names[0]} = 0.1'.")
-        if kind == "bootstrap":
-            return correlation.bootstrap(self.regression, self.resampling)
-        if self.covariance(kind).robust:
-            return correlation.CorrelationEstimates.robust(self.regression, self.slopes(kind))
-        return correlation.CorrelationEstimates.independent(self.regression, self.slopes(kind))
+    @property
+    def pooled(self) -> "Analysis":
+        """The analysis whose ordinary errors show what pooling the turns would have claimed."""
+        return self
+
+    @property
+    def pooled_inference(self) -> "Inference":
+        return self.pooled.under(Ordinary)
+
+    @property
+    def naive(self) -> Estimates:
+        return self.pooled_inference.coefficients
+
+    @property
+    def chelton(self) -> Estimates:
+        return self.pooled.under(Chelton).coefficients
+
+    @cached_property
+    def bootstrapped(self) -> DrawnEstimates:
+        """The bootstrap's estimates, all NaN under two-way clustering."""
+        if self.statistic.two_way:
+            nothing = np.full((self.n_boot, len(self.params)), np.nan)
+            return DrawnEstimates.of(self.params, nothing, np.zeros(()), np.nan)
+        drawn = self.under(Bootstrap).coefficients
+        assert isinstance(drawn, DrawnEstimates)
+        return drawn
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the reported values are linear in the response, given the weights."""
+        return not self.statistic.by_likelihood
+
+    def one_way_groups(self, purpose: str) -> Grouping:
+        if self.statistic.two_way:
+            raise OptionError(f"{purpose} has no two-way form. Fit with one column in groups.")
+        return self.fit.designs.only(purpose).panel.groups
+
+    def params_without(self) -> Array:
+        """The reported values with each conversation left out, in the order of the sorted ids."""
+        return self.fit.params + self.fit.refit.changes_without(self.fit.to_params.T)
+
+    @cached_property
+    def sign_changes(self) -> dict[int, list[Hashable]]:
+        """For each coefficient, the conversations without which it has the other sign."""
+        found: dict[int, list[Hashable]] = {}
+        if not self.statistic.two_way:
+            changes = self.statistic.shards.sum(influence.sign_changes, self.fit.to_params.T, self.fit.params)
+            for j, conversation in sorted(changes, key=str):
+                found.setdefault(j, []).append(conversation)
+        return found
+
+
+class Inference:
+    """The tests and intervals of one fit under one covariance. A matrix has a row a contrast of the coefficients."""
+
+    def __init__(self, analysis: Analysis, covariance: Covariance) -> None:
+        self.analysis, self.fit, self.covariance = analysis, analysis.fit, covariance
+
+    @property
+    def robust(self) -> "Inference":
+        """This one if its covariance is robust, and otherwise the default."""
+        return self if self.covariance.robust else self.analysis.default
+
+    def estimates(self, matrix: Array) -> Estimates:
+        if not len(matrix):
+            return Estimates(*np.empty((3, 0)))
+        return self.analysis.estimates(self.covariance, matrix)
+
+    @cached_property
+    def coefficients(self) -> Estimates:
+        return self.estimates(np.eye(len(self.fit.names)))
+
+    @cached_property
+    def test(self) -> Test:
+        return self.coefficients.test()
+
+    @cached_property
+    def slopes(self) -> Estimates:
+        """The fit's own coefficients, also where the result reports something else."""
+        if self.analysis.params is self.fit.params:
+            return self.coefficients
+        return self.covariance.estimates(self.analysis.contrasts(np.eye(len(self.fit.names))))
+
+    def covariance_of(self, matrix: Array, se: Array) -> Array:
+        """The contrasts' covariance. Their errors differ from its diagonal only where they are NaN, or two-way."""
+        between = self.covariance.between(self.analysis.contrasts(matrix).whitened) if len(matrix) > 1 else np.eye(1)
+        spread = np.sqrt(abs(np.diag(between)))
+        correlations = np.nan_to_num(ratio(between, np.outer(spread, spread)), posinf=0, neginf=0)
+        np.fill_diagonal(correlations, 1)
+        return correlations * np.outer(se, se)
+
+    def joint(self, matrix: Array, constants: ArrayLike = 0) -> JointTest:
+        if len(matrix) > 1:
+            return self.covariance.joint(self.analysis.contrasts(matrix, constants))
+        estimates = self.estimates(matrix)
+        test = estimates.test(constants)
+        square, pvalue = float(test.statistic[0] ** 2), float(test.pvalue[0])
+        guarded = pvalue > estimates.unguarded().test(constants).pvalue[0]
+        return JointTest(square, 1, float(test.df[0]), square, pvalue, bool(guarded))
+
+    def whether_any_matter(self, columns: ArrayLike) -> JointTest:
+        """The test that these coefficients are 0 or, if their columns add up to the constant, that they are equal.
+
+        It is NaN if there is nothing to test, or past the covariance's limit.
+        """
+        matrix = self.fit.regressors.beyond_constant(np.asarray(columns, int))
+        if not len(matrix) or self.covariance.past_limit(len(matrix)):
+            return JointTest.undefined(len(matrix))
+        return self.joint(matrix)
+
+    @cached_property
+    def overall(self) -> JointTest:
+        """The test of everything but the constant."""
+        return self.whether_any_matter(np.flatnonzero(~self.fit.regressors.is_constant))
+
+
+class Result(Protocol):
+    """What the functions that become a result's methods need of it."""
+
+    @property
+    def _inference(self) -> Inference: ...

@@ -1,67 +1,94 @@
-"""Each coefficient's autocorrelation, effective sample size and Chelton df."""
+"""The dependence that a fit reports: the pooled ρ₁ of its residuals, and Schessl's (2026) ρ₁ and n_eff by term."""
 
-from collections import Counter
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
+from ..data.formulas.formula import scan
 from ..estimation.basis import Basis, Pooled
-from ..estimation.least_squares import Fit
-from ..estimation.sample import autocorrelations
-from ..inference.autocorrelation import bartlett_inflation, mean_lag_one
+from ..estimation.fit import Fit
+from ..estimation.metrics import MetricSums
+from ..inference.autocorrelation import bartlett_inflation, mean_lag_one, pooled_lag_one
 from ..inference.chelton import chelton_df, effective_n
 
 NEFF_RULES = ("ar1", "bartlett")
 
 
 class Dependence:
-    def __init__(self, fit: Fit, metric: str | None, rule: str) -> None:
-        self.fit, self.metric, self.rule = fit, metric, rule
-
-    @cached_property
-    def _summaries(self) -> tuple[Array, list[str | None], Counter[int]]:
-        fit = self.fit
-        sums, values, lengths = fit.designs.sum(autocorrelations) or ()
-        columns = np.array([(fit.design.names if fit.design else fit.all_names).index(name) for name in fit.names])
-        own = np.array([len(fit.sample.response_values) == 2 and len(values[j]) > 2 for j in columns])
-        metrics = [name if is_own else None for name, is_own in zip(fit.names, own, strict=True)]
-        return sums[np.where(own, columns + 1, 0)], metrics, lengths
+    def __init__(self, fit: Fit, rule: str) -> None:
+        self.fit, self.rule = fit, rule
 
     @property
-    def metrics(self) -> list[str]:
+    def rho1_pooled(self) -> float:
+        return pooled_lag_one(self.fit.residual_pairs.value)
+
+    @cached_property
+    def _sums(self) -> MetricSums:
+        return MetricSums(*self.fit.metric_sums.value)  # type: ignore[misc]
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        place = {name: j for j, name in enumerate(self.fit.regressors.all_names)}
+        return [place[name] for name in self.fit.names]
+
+    @cached_property
+    def _is_own_metric(self) -> Array:
+        """Beside a two-valued response, a many-valued column is its own metric, unless it is made from the turn."""
+        if len(self.fit.sample.response_values) != 2:
+            return np.zeros(len(self._columns), bool)
+        columns = dict(zip(self.fit.names, self._columns, strict=True))
+        many_valued = {name for name, j in columns.items() if self._sums.is_many_valued(j)}
+        counters = {name for name in many_valued if self._sums.counts_turns(columns[name])}
+        clocks = {*counters, *self.fit.sample.layout.time_names}
+        parts = {name: {name, *(use.name for use in scan(name)[0])} for name in many_valued}
+        return np.array([name in many_valued and clocks.isdisjoint(parts[name]) for name in columns], bool)
+
+    @property
+    def metrics(self) -> list[Hashable]:
         """For each coefficient, the variable whose autocorrelation counts."""
-        return [name or self.metric or self.fit.response_name for name in self._summaries[1]]
+        default = self.fit.response_name if (chosen := self.fit.sample.layout.metric) is None else chosen
+        return [name if own else default for name, own in zip(self.fit.names, self._is_own_metric, strict=True)]
+
+    @property
+    def _lag_one_sums(self) -> Array:
+        return np.where(self._is_own_metric[:, None], self._sums.by_column[self._columns], self._sums.default)
 
     @property
     def rho1(self) -> Array:
-        return mean_lag_one(self._summaries[0])
+        return mean_lag_one(self._lag_one_sums)
 
     @property
     def n_series(self) -> Array:
         """How many series stand behind each ρ₁."""
-        return self._summaries[0][:, 1].astype(int)
+        return self._lag_one_sums[:, 1].astype(int)
 
     @property
     def median_length(self) -> float:
-        lengths, counts = np.array(sorted(self._summaries[2].items())).T
+        lengths, counts = np.array(sorted(self._sums.lengths.items())).T
         middle = (counts.sum() - 1) / 2
         return float(lengths[np.searchsorted(counts.cumsum(), [np.floor(middle), np.ceil(middle)], "right")].mean())
 
     @cached_property
     def n_eff(self) -> Array:
-        n, n_groups = self.fit.regression.nobs, self.fit.regression.n_groups
+        n, n_groups = self.fit.statistic.nobs, self.fit.statistic.n_groups
         if self.rule == "ar1":
             return effective_n(n, self.rho1, n_groups)
-        design = self.fit.rows("neff='bartlett'").within()
+        return np.clip(n / np.maximum(self._bartlett_inflation(), 1), n_groups, n)
+
+    def _bartlett_inflation(self) -> Array:
+        """From each term's column and the response, both with the other regressors removed by least squares."""
+        design, reported = self.fit.rows("neff='bartlett'").within(), self.fit.regressors.reported
         basis = Basis(Pooled.of(design.values, design.weights))
         rows = design.panel.sequences.arrange(basis.whiten(design.values, design.weights)[:-1].T)
-        contrasts = basis.to_params[self.fit.reported]
+        contrasts = basis.to_params[reported]
         columns = contrasts / (contrasts**2).sum(axis=1, keepdims=True) @ rows[:-1]
-        responses = rows[-1] + basis.params[self.fit.reported, None] * columns
-        return np.clip(n / np.maximum(bartlett_inflation(columns, responses, design.panel.sequences), 1), n_groups, n)
+        responses = rows[-1] + basis.params[reported, None] * columns
+        return bartlett_inflation(columns, responses, design.panel.sequences)
 
     @property
     def df(self) -> Array:
-        rank = self.fit.regression.rank - max(self.fit.n_conversation_effects - 1, 0)
-        return chelton_df(self.n_eff, rank, self.fit.regression.df_resid)
+        """Chelton's df, with conversation effects counted as one column."""
+        rank = self.fit.statistic.rank - max(self.fit.n_conversation_effects - 1, 0)
+        return chelton_df(self.n_eff, rank, self.fit.statistic.df_resid)

@@ -1,211 +1,236 @@
 """statsmodels' tests of linear hypotheses, under the result's own covariance and degrees of freedom."""
 
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import patsy
-from scipy import linalg
+from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 from statsmodels.stats.multitest import multipletests
 
 from ..arrays import Array
 from ..exceptions import OptionError
-from ..inference.estimates import Estimates, JointTest
+from ..inference.estimates import Estimates
 from ..options import check_share, listing, suggestion
-from .analysis import Analysis
+from .analysis import Inference, Result
+
+# Text such as "a - b = 0", a list of such, a matrix, or a matrix with constants.
+Hypothesis: TypeAlias = str | Sequence[str] | ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
 class Contrast(ContrastResults):
-    """t tests, each on its own df."""
+    """t tests, each on its own df. ``guarded`` says whether the guard moved each one's p-value or interval."""
 
     def __init__(self, estimates: Estimates, null: Array) -> None:
         test = estimates.test(null)
         df = test.df if len(test.df) > 1 else float(test.df[0])
         super().__init__(t=test.statistic, sd=test.se, effect=estimates.effect, df_denom=df)
-        self.pvalue, self._estimates = np.squeeze(test.pvalue), estimates
+        self.pvalue, self._estimates, self._null = np.squeeze(test.pvalue), estimates, null
+
+    @property
+    def guarded(self) -> Array:
+        return self._estimates.guarded(null=self._null)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         return self._estimates.interval(check_share("alpha", alpha))
 
 
-def _refuse(**options: Any) -> None:
+def _refuse(**options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise OptionError(f"{name}= would bypass the clustered test. Use get_robustcov_results for another one.")
 
 
-class Hypotheses:
-    _analysis: Analysis
-    _choice: tuple[str, int | None]
+def constraints(inference: Inference, hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """A hypothesis as the matrix R and the constants r of Rβ = r."""
+    names = inference.fit.names
+    if isinstance(hypothesis, str) and hypothesis in names:
+        return np.eye(len(names))[[names.index(hypothesis)]], np.zeros(1)
+    try:
+        parsed = patsy.DesignInfo(names).linear_constraint(hypothesis)
+    except (patsy.PatsyError, ValueError) as error:
+        lost = inference.fit.regressors.aliased
+        hint = f" There is no estimate of {listing(lost)}." if lost else ""
+        raise ValueError(f"Cannot read the hypothesis. The terms are {listing(names, 20)}.{hint}\n{error}") from error
+    return parsed.coefs, parsed.constants[:, 0]
 
-    def _estimates(self, matrix: Array) -> Estimates:
-        return self._analysis.estimates(matrix, *self._choice)
 
-    def _constraints(self, hypotheses: Any) -> tuple[Array, Array]:
-        names = self._analysis.fit.names
-        if isinstance(hypotheses, str) and hypotheses in names:
-            return np.eye(len(names))[[names.index(hypotheses)]], np.zeros(1)
-        try:
-            parsed = patsy.DesignInfo(names).linear_constraint(hypotheses)
-        except (patsy.PatsyError, ValueError) as error:
-            raise ValueError(f"Cannot read the hypothesis. The terms are {listing(names, 20)}.\n{error}") from error
-        return parsed.coefs, parsed.constants[:, 0]
+def t_test(self: Result, r_matrix: Hypothesis, cov_p: None = None, use_t: bool | None = None) -> Contrast:
+    """Test linear combinations of the coefficients, each on its own degrees of freedom.
 
-    def _joint(self, matrix: Array, constants: Any = 0) -> JointTest:
-        if len(matrix) > 1:
-            return self._analysis.covariance(*self._choice).joint(self._analysis.contrasts(matrix, constants))
-        test = self._estimates(matrix).test(constants)
-        square = float(test.statistic[0] ** 2)
-        return JointTest(square, 1, float(test.df[0]), square, float(test.pvalue[0]))
+    Parameters
+    ----------
+    r_matrix : str, array_like or tuple
+        The hypotheses, as in statsmodels: ``"a - b = 0"``, a matrix, or a matrix and constants.
+    cov_p, use_t
+        Refused: the result's own covariance and df always apply.
 
-    @cached_property
-    def _overall(self) -> JointTest:
-        """The test of everything but the constant; NaN if there is nothing to test, or past the limit."""
-        fit = self._analysis.fit
-        matrix = np.eye(len(fit.names))[~fit.is_constant]
-        if fit.basis.has_constant and fit.reported == slice(None) and not fit.is_constant.any():
-            matrix = linalg.null_space(fit.basis.constant[None]).T
-        return self._joint_if_possible(matrix)
+    Returns
+    -------
+    statsmodels.stats.contrast.ContrastResults
 
-    def _joint_if_possible(self, matrix: Array) -> JointTest:
-        if len(matrix) and not self._analysis.covariance(*self._choice).past_limit(len(matrix)):
-            return self._joint(matrix)
-        return JointTest(np.nan, len(matrix), np.nan, np.nan)
+    Examples
+    --------
+    >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
+    >>> bool(res.t_test("label = 0.3").pvalue > 0.05)
+    True
+    """
+    _refuse(cov_p=cov_p, use_t=None if use_t else use_t)
+    matrix, constants = constraints(self._inference, r_matrix)
+    return Contrast(self._inference.estimates(matrix), constants)
 
-    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Contrast:
-        """Test linear combinations of the coefficients, each on its own degrees of freedom.
 
-        Parameters
-        ----------
-        r_matrix : str, array_like or tuple
-            The hypotheses, as in statsmodels: ``"a - b = 0"``, a matrix, or a matrix and constants.
-        cov_p, use_t
-            Refused: the result's own covariance and df always apply.
+def wald_test(
+    self: Result,
+    r_matrix: Hypothesis,
+    cov_p: None = None,
+    invcov: None = None,
+    use_f: bool | None = None,
+    df_constraints: None = None,
+    scalar: bool = True,
+) -> ContrastResults:
+    """Test linear hypotheses jointly. Under CR2 this is the HTZ test.
 
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-        """
-        _refuse(cov_p=cov_p, use_t=None if use_t else use_t)
-        matrix, constants = self._constraints(r_matrix)
-        return Contrast(self._estimates(matrix), constants)
+    The statistic is NaN if there are too few conversations for so many constraints.
 
-    def wald_test(
-        self,
-        r_matrix: Any,
-        cov_p: Any = None,
-        invcov: Any = None,
-        use_f: bool | None = None,
-        df_constraints: Any = None,
-        scalar: bool = True,
-    ) -> ContrastResults:
-        """Test linear hypotheses jointly. Under CR2 this is the HTZ test.
+    Parameters
+    ----------
+    r_matrix : str, array_like or tuple
+        The hypotheses, as in ``t_test``.
+    use_f : bool, optional
+        False gives the large-sample χ² test, with no correction for few conversations.
+    scalar : bool, default True
+        As in statsmodels.
+    cov_p, invcov, df_constraints
+        Refused.
 
-        The statistic is NaN if there are too few conversations for so many constraints.
+    Returns
+    -------
+    statsmodels.stats.contrast.ContrastResults
 
-        Parameters
-        ----------
-        r_matrix : str, array_like or tuple
-            The hypotheses, as in ``t_test``.
-        use_f : bool, optional
-            False gives the large-sample χ² test, with no correction for few conversations.
-        scalar : bool, default True
-            As in statsmodels.
-        cov_p, invcov, df_constraints
-            Refused.
+    Examples
+    --------
+    >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
+    >>> res.wald_test(np.eye(4)[1:3]).df_num
+    2
+    """
+    _refuse(cov_p=cov_p, invcov=invcov, df_constraints=df_constraints)
+    test = self._inference.joint(*constraints(self._inference, r_matrix))
+    shaped: Any = float if scalar else np.atleast_2d
+    if use_f is False:
+        return ContrastResults(statistic=shaped(test.wald), df_denom=test.df_num, distribution="chi2")
+    result = ContrastResults(F=shaped(test.fvalue), df_num=test.df_num, df_denom=test.df_denom)
+    result.pvalue, result.guarded = np.float64(test.pvalue), test.guarded
+    return result
 
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-        """
-        _refuse(cov_p=cov_p, invcov=invcov, df_constraints=df_constraints)
-        test = self._joint(*self._constraints(r_matrix))
-        shaped: Any = float if scalar else np.atleast_2d
-        if use_f is False:
-            return ContrastResults(statistic=shaped(test.wald), df_denom=test.df_num, distribution="chi2")
-        result = ContrastResults(F=shaped(test.fvalue), df_num=test.df_num, df_denom=test.df_denom)
-        result.pvalue = np.float64(test.pvalue)
-        return result
 
-    def wald_test_terms(
-        self, skip_single: bool = False, extra_constraints: Any = None, combine_terms: Any = None, scalar: bool = True
-    ) -> WaldTestResults:
-        """Test each term's columns jointly. Use this in place of ``anova_lm``.
+def f_test(self: Result, r_matrix: Hypothesis, cov_p: None = None, invcov: None = None) -> ContrastResults:
+    """Test linear hypotheses jointly: the same as ``wald_test``."""
+    return wald_test(self, r_matrix, cov_p, invcov)
 
-        Parameters
-        ----------
-        skip_single : bool, default False
-            Leave out the terms with one column.
-        extra_constraints : list of (name, hypothesis), optional
-            Further tests.
-        combine_terms : list of str, optional
-            For each text, a test of all the terms whose names contain it.
-        scalar : bool, default True
-            As in statsmodels.
 
-        Returns
-        -------
-        statsmodels.stats.contrast.WaldTestResults
-        """
-        terms, identity = self._analysis.fit.terms, np.eye(len(self._analysis.fit.names))
-        tests = [(term, identity[columns]) for term, columns in terms.items() if len(columns) > 1 or not skip_single]
-        for part in combine_terms or []:
-            tests.append((part, identity[[j for term, columns in terms.items() if part in term for j in columns]]))
-        results = [self._joint(matrix) for _, matrix in tests]
-        results += [self._joint(*self._constraints(hypothesis)) for _, hypothesis in extra_constraints or []]
-        shaped: Any = float if scalar else np.atleast_2d
-        columns = {"statistic": [shaped(test.fvalue) for test in results]}
-        columns["pvalue"] = [test.pvalue for test in results]
-        columns["df_constraint"], columns["df_denom"] = [t.df_num for t in results], [t.df_denom for t in results]
-        table = pd.DataFrame(columns, index=[name for name, _ in (*tests, *(extra_constraints or []))])
-        return WaldTestResults(None, "F", None, table=table)
+def wald_test_terms(
+    self: Result,
+    skip_single: bool = False,
+    extra_constraints: Sequence[tuple[str, Hypothesis]] | None = None,
+    combine_terms: Sequence[str] | None = None,
+    scalar: bool = True,
+) -> WaldTestResults:
+    """Test each term's columns jointly. Use this in place of ``anova_lm``.
 
-    def t_test_pairwise(
-        self, term_name: str, method: Any = "hs", alpha: float = 0.05, factor_labels: Any = None
-    ) -> MultiCompResult:
-        """Compare every two levels of a factor, with p-values adjusted for the number of pairs.
+    Parameters
+    ----------
+    skip_single : bool, default False
+        Leave out the terms with one column.
+    extra_constraints : list of (name, hypothesis), optional
+        Further tests.
+    combine_terms : list of str, optional
+        For each text, a test of all the terms whose names contain it.
+    scalar : bool, default True
+        As in statsmodels.
 
-        Parameters
-        ----------
-        term_name : str
-            The factor as the formula writes it, such as ``"C(model)"``.
-        method : str or list of str, default "hs"
-            The adjustment, as in ``statsmodels.stats.multitest.multipletests``.
-        alpha : float, default 0.05
-            For the ``reject`` columns and the intervals.
-        factor_labels : list of str, optional
-            Names for the levels.
+    Returns
+    -------
+    statsmodels.stats.contrast.WaldTestResults
 
-        Returns
-        -------
-        statsmodels.stats.contrast.MultiCompResult
-            Its ``result_frame`` has a row a pair.
-        """
-        fit = self._analysis.fit
-        terms = fit.coding.terms if fit.coding and fit.reported == slice(None) else {}
-        if term_name not in terms or not (factor := fit.coding.factor(term_name)):
-            others = [term for term in terms if term != term_name]
-            raise ValueError(f"{term_name!r} is not a factor of the formula.{suggestion(term_name, others)}")
-        levels, coding = factor
-        if factor_labels is not None and len(factor_labels) != len(levels):
-            raise ValueError(f"factor_labels must have {len(levels)} entries, one a level.")
-        labels = levels if factor_labels is None else list(factor_labels)
-        first, second = np.array(list(combinations(range(len(levels)), 2))).T
-        matrix = np.zeros((len(first), len(fit.all_names)))
-        matrix[:, [fit.all_names.index(name) for name in terms[term_name]]] = coding[second] - coding[first]
-        matrix = fit.restrict(matrix)
-        names = [f"{labels[b]}-{labels[a]}" for a, b in zip(first, second, strict=True)]
-        contrast = Contrast(self._estimates(matrix), np.zeros(len(matrix)))
-        frame, pvalues = contrast.summary_frame(xname=names, alpha=alpha), np.atleast_1d(contrast.pvalue)
-        tested = ~np.isnan(pvalues)
-        for each in method if isinstance(method, list) else [method]:
-            reject, adjusted = np.zeros(len(names), bool), np.full(len(names), np.nan)
-            if tested.any():
-                reject[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, each)[:2]
-            frame[f"pvalue-{each}"], frame[f"reject-{each}"] = adjusted, reject
-        return MultiCompResult(
-            result_frame=frame, contrasts=matrix, term=term_name, contrast_labels=names, term_encoding_matrix=coding
-        )
+    Examples
+    --------
+    >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
+    >>> list(res.wald_test_terms().table.index)
+    ['Intercept', 'C(conv % 3)', 'label']
+    """
+    terms, identity = self._inference.fit.regressors.terms, np.eye(len(self._inference.fit.names))
+    tests = [(term, identity[columns]) for term, columns in terms.items() if len(columns) > 1 or not skip_single]
+    for part in combine_terms or []:
+        tests.append((part, identity[[j for term, columns in terms.items() if part in term for j in columns]]))
+    results = [self._inference.joint(matrix) for _, matrix in tests]
+    results += [
+        self._inference.joint(*constraints(self._inference, hypothesis)) for _, hypothesis in extra_constraints or []
+    ]
+    shaped: Any = float if scalar else np.atleast_2d
+    columns = {"statistic": [shaped(test.fvalue) for test in results]}
+    columns["pvalue"] = [test.pvalue for test in results]
+    columns["df_constraint"], columns["df_denom"] = [t.df_num for t in results], [t.df_denom for t in results]
+    table = pd.DataFrame(columns, index=[name for name, _ in (*tests, *(extra_constraints or []))])
+    return WaldTestResults(None, "F", None, table=table)
+
+
+def t_test_pairwise(
+    self: Result,
+    term_name: str,
+    method: str | list[str] = "hs",
+    alpha: float = 0.05,
+    factor_labels: Sequence[str] | None = None,
+) -> MultiCompResult:
+    """Compare every two levels of a factor, with p-values adjusted for the number of pairs.
+
+    Parameters
+    ----------
+    term_name : str
+        The factor as the formula writes it, such as ``"C(model)"``.
+    method : str or list of str, default "hs"
+        The adjustment, as in ``statsmodels.stats.multitest.multipletests``.
+    alpha : float, default 0.05
+        For the ``reject`` columns and the intervals.
+    factor_labels : list of str, optional
+        Names for the levels.
+
+    Returns
+    -------
+    statsmodels.stats.contrast.MultiCompResult
+        Its ``result_frame`` has a row a pair.
+
+    Examples
+    --------
+    >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
+    >>> list(res.t_test_pairwise("C(conv % 3)").result_frame.index)
+    ['1-0', '2-0', '2-1']
+    """
+    regressors = self._inference.fit.regressors
+    terms = regressors.coding.terms if regressors.coding and self._inference.analysis.quantity == "coefficient" else {}
+    if term_name not in terms or not (factor := regressors.coding and regressors.coding.factor(term_name)):
+        others = [term for term in terms if term != term_name]
+        raise ValueError(f"{term_name!r} is not a factor of the formula.{suggestion(term_name, others)}")
+    levels, coding = factor
+    if factor_labels is not None and len(factor_labels) != len(levels):
+        raise ValueError(f"factor_labels must have {len(levels)} entries, one a level.")
+    labels = levels if factor_labels is None else list(factor_labels)
+    first, second = np.array(list(combinations(range(len(levels)), 2))).T
+    matrix = np.zeros((len(first), len(regressors.all_names)))
+    matrix[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding[second] - coding[first]
+    matrix = regressors.restrict(matrix)
+    names = [f"{labels[b]}-{labels[a]}" for a, b in zip(first, second, strict=True)]
+    contrast = Contrast(self._inference.estimates(matrix), np.zeros(len(matrix)))
+    frame, pvalues = contrast.summary_frame(xname=names, alpha=alpha), np.atleast_1d(contrast.pvalue)
+    tested = ~np.isnan(pvalues)
+    for each in method if isinstance(method, list) else [method]:
+        reject, adjusted = np.zeros(len(names), bool), np.full(len(names), np.nan)
+        if tested.any():
+            reject[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, each)[:2]
+        frame[f"pvalue-{each}"], frame[f"reject-{each}"] = adjusted, reject
+    return MultiCompResult(
+        result_frame=frame, contrasts=matrix, term=term_name, contrast_labels=names, term_encoding_matrix=coding
+    )

@@ -11,7 +11,7 @@ from statsmodels.iolib.summary import summary_params, summary_top
 from ..arrays import Array
 from ..options import check_choice, check_share
 from ..report.summary import Summary
-from .prediction import centred_on
+from .analysis import Result
 
 HEADINGS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 
@@ -22,16 +22,16 @@ class Margins(DiscreteMargins):
     def get_margeff(
         self, at: str = "overall", method: str = "dydx", atexog: Any = None, dummy: bool = False, count: bool = False
     ) -> None:
-        results, fit = self.results, self.results._analysis.fit
+        results, fit = self.results, self.results._fit
         at = check_choice("at", at, ("overall", "mean", "median", "zero", "all"))
         method = check_choice("method", method, HEADINGS)
         if (dummy or count) and (method.endswith("ex") or at in ("median", "zero")):
             raise ValueError(f"dummy and count do not go with method={method!r} and at={at!r}.")
         self.margeff_options = {"method": method, "at": at}
-        design, varying = fit.rows("get_margeff"), np.flatnonzero(~fit.is_constant)
+        design, varying = fit.rows("get_margeff"), np.flatnonzero(~fit.regressors.is_constant)
         self._names = [fit.names[j] for j in varying]
         rows, offset, shares = _points(design, fit, at, atexog)
-        curve = _Curve(fit.family.link, method.startswith("ey"))
+        curve = _Curve(fit.link, method.startswith("ey"))
         linear = rows @ results.params + offset
 
         slope, bend = curve.slope(linear), curve.bend(linear)
@@ -50,10 +50,10 @@ class Margins(DiscreteMargins):
             gradients.append(gradient)
         self.margeff = np.array(effects).T
         if at != "all":
-            self._estimates = centred_on(results._estimates(np.array(gradients)), self.margeff)
+            self._estimates = results._inference.estimates(np.array(gradients)).centred_on(self.margeff)
             self._test = self._estimates.test()
             self.margeff_se, self.df = self._test.se, self._test.df
-            self.margeff_cov = results._covariance_of(np.array(gradients), self.margeff_se)
+            self.margeff_cov = results._inference.covariance_of(np.array(gradients), self.margeff_se)
 
     def _tested(self) -> Any:
         if self.margeff_options["at"] == "all":
@@ -126,7 +126,13 @@ def _points(design: Any, fit: Any, at: str, atexog: Any) -> tuple[Array, Any, Ar
     shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
     if at in ("overall", "all"):
         return rows, offset, shares
-    point = shares @ rows if at == "mean" else np.median(rows, axis=0) if at == "median" else rows[0] * fit.is_constant
+    point = (
+        shares @ rows
+        if at == "mean"
+        else np.median(rows, axis=0)
+        if at == "median"
+        else rows[0] * fit.regressors.is_constant
+    )
     return point[None], np.sum(shares * offset), np.ones(1)
 
 
@@ -139,3 +145,15 @@ def _difference(
     gradient = (above - below) @ rows
     gradient[j] = np.sum(above * high - below * low)
     return (curve.value(top) - curve.value(bottom)) / (high - low), gradient
+
+
+def get_margeff(
+    self: Result,
+    at: str = "overall",
+    method: str = "dydx",
+    atexog: Any = None,
+    dummy: bool = False,
+    count: bool = False,
+) -> Margins:
+    """Marginal effects, with errors and degrees of freedom under ``cov_type``."""
+    return Margins(self, (at, method, atexog, dummy, count))

@@ -1,105 +1,90 @@
 """The notes under a summary: plain sentences, each only where it applies."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..inference.bootstrap import MAX_UNITS
 from ..inference.degrees import MAX_JOINT_SIZE
-from ..inference.guard import RESIDUAL_SKEW, residual_skew
 from ..options import listing
-from .analysis import Analysis
+from ..report.summary import GUARD_MARK
+from .analysis import Analysis, Inference
 
 FEW_DF = 10
 SHORT_CONVERSATION = 20
 
 
-def describe_covariance(analysis: Analysis, kind: str, maxlags: int | None) -> str:
-    clustered = "clustered two ways" if analysis.two_way else "clustered by conversation"
-    return {
-        "guarded": f"Errors are {clustered} "
-        + ("(guarded jackknife)." if analysis.two_way else "(guarded CR2, Satterthwaite df)."),
-        "CR2": f"Errors are {clustered} (CR2, Satterthwaite df).",
-        "bootstrap": f"Errors, p-values and intervals come from {analysis.resampling.n_boot:,} draws of conversations.",
-        "chelton": "Errors are the ordinary ones, widened to the effective sample size.",
-        "nonrobust": "Errors are naive: they treat turns as independent.",
-        "hac-panel": f"Errors are Newey-West within conversations, with {maxlags} lags.",
-    }.get(kind, f"Errors are {clustered} ({kind}).")
-
-
-def notes(results: Any, names: pd.Index, rows: pd.DataFrame, alpha: float) -> list[str]:
-    """``names`` are all the coefficients', and ``rows`` the shown ones of ``summary_frame``."""
-    analysis = results._analysis
-    shown = analysis.fit.shown
-    robust = analysis.coefficients(*results._robust_choice)
+def notes(inference: Inference, frame: pd.DataFrame, alpha: float) -> list[str]:
+    """``frame`` is the result's ``summary_frame``, under the names that the summary shows, with ``guarded``."""
+    analysis = inference.analysis
     return [
-        *_verdicts(rows, robust.test().pvalue[shown], alpha),
-        *_joint_tests(results),
-        *_reliability(results, names, shown, alpha),
+        *_guard(inference, frame),
+        *_verdicts(inference, frame, alpha),
+        *_joint_tests(inference),
+        *_reliability(inference, frame, alpha),
         *_sample(analysis),
-        *_autocorrelation(analysis, shown),
-        *_bootstrap(analysis, names),
-        *results._model_notes(),
+        *_autocorrelation(analysis),
+        *_bootstrap(analysis, frame.index),
     ]
 
 
-def _verdicts(frame: pd.DataFrame, robust_p: Any, alpha: float) -> Iterator[str]:
-    if len(names := frame.index[(frame.p_naive.to_numpy() < alpha) & (robust_p >= alpha)]):
-        yield f"Significant at {alpha:g} only if turns are treated as independent: {listing(names)}."
-    if len(names := frame.index[frame.p_final.to_numpy() < alpha]):
+def _guard(inference: Inference, frame: pd.DataFrame) -> Iterator[str]:
+    if frame.guarded.any():
         yield (
-            f"Passing the paper's rule (p final, the larger of Chelton's and the bootstrap's, under {alpha:g}): "
+            f"{GUARD_MARK} The guard raised the p-value or widened the interval, because the sandwich alone can be too "
+            f"small on such data. The error, t and df are unchanged: {listing(frame.index[frame.guarded])}."
+        )
+    if len(frame) > 2 and inference.overall.guarded:
+        yield "The guard raised the p-value of the test of all terms, and left its statistic as it was."
+
+
+def _verdicts(inference: Inference, frame: pd.DataFrame, alpha: float) -> Iterator[str]:
+    shown = inference.fit.regressors.shown
+    artefacts = shown & (frame.p_naive < alpha) & (inference.robust.test.pvalue >= alpha)
+    if artefacts.any():
+        # Where only the guard, or a more cautious covariance, objects, dependence is not the reason.
+        artefacts &= inference.analysis.default.coefficients.unguarded().test().pvalue >= alpha
+    if len(names := frame.index[artefacts]):
+        yield f"Significant at {alpha:g} only if turns are treated as independent: {listing(names)}."
+    if len(names := frame.index[shown & (frame.p_final < alpha)]):
+        yield (
+            f"Passing Schessl's rule (p final, the larger of Chelton's and the bootstrap's, under {alpha:g}): "
             f"{listing(names)}."
         )
 
 
-def _joint_tests(results: Any) -> Iterator[str]:
-    fit = results._analysis.fit
-    covariance = results._analysis.covariance(*results._choice) if len(fit.names) > 1 else None
-    if covariance and covariance.past_limit(np.count_nonzero(~fit.is_constant)):
+def _joint_tests(inference: Inference) -> Iterator[str]:
+    regressors = inference.fit.regressors
+    if len(regressors.names) > 1 and inference.covariance.past_limit(int(np.count_nonzero(~regressors.is_constant))):
         yield f"CR2 joint tests stop at {MAX_JOINT_SIZE:,} constraints times columns. cov_type='CR3' has no such limit."
-    for term, columns in fit.terms.items():
-        if len(columns) < 2:
+    for term, columns in regressors.terms.items():
+        if len(columns) < 2 or np.isnan((test := inference.whether_any_matter(columns)).pvalue):
             continue
-        test = results._joint_if_possible(np.eye(len(fit.names))[columns])
-        if not np.isnan(test.pvalue):
-            pvalue = "< 0.001" if test.pvalue < 0.001 else f"= {test.pvalue:.3f}"
-            yield f"Joint test of {term}: F({test.df_num}, {test.df_denom:.1f}) = {test.fvalue:.2f}, p {pvalue}."
+        question = " (whether its levels differ)" if test.df_num < len(columns) else ""
+        pvalue = "< 0.001" if test.pvalue < 0.001 else f"= {test.pvalue:.3f}"
+        mark = f"{GUARD_MARK} (raised by the guard)" if test.guarded else ""
+        statistic = f"F({test.df_num}, {test.df_denom:.1f}) = {test.fvalue:.2f}"
+        yield f"Joint test of {term}{question}: {statistic}, p {pvalue}{mark}."
 
 
-def _reliability(results: Any, names: pd.Index, shown: Any, alpha: float) -> Iterator[str]:
-    analysis, choice = results._analysis, results._robust_choice
-    slopes = analysis.slopes(*choice)
-    if len(lone := names[np.isnan(slopes.se)]):
-        yield f"No robust error, because the estimate rests on one conversation: {listing(lone)}."
-    if len(few := names[(slopes.df < FEW_DF) & shown]):
+def _reliability(inference: Inference, frame: pd.DataFrame, alpha: float) -> Iterator[str]:
+    fit, slopes, names = inference.fit, inference.robust.slopes, frame.index
+    lone = fit.statistic.lone(fit.to_params.T)
+    if lone.any():
+        yield f"No robust error, because the estimate rests on one conversation: {listing(names[lone])}."
+    if len(flat := names[np.isnan(slopes.se) & ~lone]):
+        yield f"No robust error, because the estimate is the same in every conversation: {listing(flat)}."
+    if len(few := names[(slopes.df < FEW_DF) & fit.regressors.shown]):
         yield f"Few conversations carry the estimate (under {FEW_DF} df), so the test has little power: {listing(few)}."
-    if analysis.fit.is_constant.all() and abs(residual_skew(analysis.regression)) > RESIDUAL_SKEW:
+    if fit.regressors.is_constant.all() and fit.statistic.guard.is_skewed:
         yield (
             "The response is skewed. If the sample lacks its largest values, no interval of its mean can allow for "
             "them."
         )
-    if results.cov_type == "guarded":
-        plain = replace(slopes, rivals=())
-        raised = slopes.test().se > slopes.se
-        widened = (abs(slopes.interval(alpha) - plain.interval(alpha)) > 0).any(axis=1) & ~raised
-        if raised.any():
-            yield (
-                "The guard raised the error, because the sandwich alone can be too small on such data: "
-                f"{listing(names[raised])}."
-            )
-        if widened.any():
-            yield (
-                "The guard widened the interval on its side away from 0, and left the p-value alone: "
-                f"{listing(names[widened])}."
-            )
-    if analysis.covariance(*results._choice).clipped:
-        yield "The two-way covariance had negative eigenvalues, which were set to zero."
-    significant = (results.pvalues < alpha) & shown
-    for j, ids in analysis.sign_changes.items() if significant.any() else ():
+    yield from inference.covariance.notes(fit.to_params.T)
+    significant = (frame.p.to_numpy() < alpha) & fit.regressors.shown
+    for j, ids in inference.analysis.sign_changes.items() if significant.any() else ():
         if significant[j]:
             yield f"Leaving out conversation {' or '.join(map(str, ids[:5]))} changes the sign of {names[j]}."
 
@@ -108,25 +93,25 @@ def _sample(analysis: Analysis) -> Iterator[str]:
     fit = analysis.fit
     if fit.sample.n_missing:
         yield f"Rows dropped for missing values: {fit.sample.n_missing:,}."
-    if fit.separated[0]:
-        yield f"Rows dropped because {listing(fit.separated[1])} predicts them perfectly: {fit.separated[0]:,}."
-    if aliased := [name for name in fit.aliased if name not in fit.separated[1] and fit.reported == slice(None)]:
-        yield f"Left out as constant or collinear: {listing(aliased)}."
-    if not fit.sample.variation[0] and fit.sample.nobs > fit.sample.way_sizes[0] and not analysis.weighs_groups_equally:
-        yield (
-            f"{fit.response_name} is constant within conversations, so long ones count more. wls with "
-            "weights='equal_groups' counts each once."
-        )
+    if fit.regressors.aliased:
+        yield f"Left out as constant or collinear: {listing(fit.regressors.aliased)}."
+    yield from fit.notes()
 
 
-def _autocorrelation(analysis: Analysis, shown: Any) -> Iterator[str]:
-    dependence = analysis.dependence
-    counts = dict(zip(np.compress(shown, dependence.metrics), dependence.n_series[shown], strict=True))
+def _autocorrelation(analysis: Analysis) -> Iterator[str]:
+    dependence, shown = analysis.dependence, analysis.fit.regressors.shown
+    yield (
+        "rho1_pooled is the correlation of adjacent turns' residuals. n_eff_cluster is the number of independent turns "
+        "that would be as precise."
+    )
+    counts = {
+        metric: n for metric, n, wanted in zip(dependence.metrics, dependence.n_series, shown, strict=True) if wanted
+    }
     if found := [f"{metric} ({count:,} series)" for metric, count in counts.items() if count]:
-        bias = f" The median conversation has {dependence.median_length:g} turns, so rho1 reads too low."
-        yield f"rho1 is the mean lag-1 autocorrelation of {listing(found)}." + bias * (
-            dependence.median_length < SHORT_CONVERSATION
-        )
+        note = f"rho1 is the mean lag-1 autocorrelation of {listing(found)}."
+        if dependence.median_length < SHORT_CONVERSATION:
+            note += f" The median conversation has {dependence.median_length:g} turns, so rho1 reads too low."
+        yield note
     if absent := [metric for metric, count in counts.items() if not count]:
         yield f"No conversation has 4 turns over which {listing(absent)} varies, so it has no rho1."
     if dependence.rule == "bartlett":
@@ -134,16 +119,12 @@ def _autocorrelation(analysis: Analysis, shown: Any) -> Iterator[str]:
 
 
 def _bootstrap(analysis: Analysis, names: pd.Index) -> Iterator[str]:
-    if analysis.two_way:
+    if analysis.statistic.two_way:
         yield "The conversation bootstrap has no two-way form, so p boot and p final are empty."
         return
-    draws: Any = analysis.coefficients("bootstrap")
-    n_boot = analysis.resampling.n_boot
-    if failed := [
-        f"{name} ({count:,})" for name, count in zip(names, draws.n_failed, strict=True) if 0 < count < n_boot
-    ]:
+    n_boot, n_failed = analysis.n_boot, analysis.bootstrapped.n_failed
+    if failed := [f"{name} ({count:,})" for name, count in zip(names, n_failed, strict=True) if 0 < count < n_boot]:
         yield f"Of {n_boot:,} bootstrap draws, some had no estimate and count against significance: {listing(failed)}."
-    if analysis.one_step:
-        yield "With this many conversations, each bootstrap draw is one Newton step from the fit, not a refit."
-    if analysis.regression.n_groups > MAX_UNITS:
+    yield from analysis.fit.refit.notes(analysis.fit.to_params.T)
+    if analysis.statistic.n_groups > MAX_UNITS:
         yield f"The bootstrap draws from {MAX_UNITS:,} bundles of conversations."

@@ -1,48 +1,17 @@
-"""Predictions on new data, and their intervals under the result's covariance."""
+"""Predictions with their intervals under the result's covariance."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.genmod.families import links
 
-from ..arrays import Array
-from ..data.build import as_columns
-from ..data.source import Source, numbers
-from ..estimation.least_squares import Fit
+from ..arrays import Array, ratio
+from ..exceptions import UnavailableError
 from ..inference.estimates import Estimates, critical
 from ..options import check_choice, check_share
-
-
-def as_table(exog: Any, fit: Fit) -> Source:
-    """New data for a formula: a frame, a mapping, or a Series that is one row or one named column."""
-    if isinstance(exog, pd.Series):
-        exog = exog.to_frame() if exog.name in fit.coding.formula.columns else exog.to_frame().T.infer_objects()
-    elif isinstance(exog, Mapping) and all(np.ndim(value) == 0 for value in exog.values()):
-        exog = pd.DataFrame([exog])
-    return Source(exog)
-
-
-def design_rows(fit: Fit, exog: Any, transform: bool) -> tuple[Array, Any]:
-    """Rows over the kept columns, and their labels."""
-    if transform and fit.coding:
-        table = as_table(exog, fit)
-        rows = fit.coding.for_new_data(table)
-        wanted = [fit.coding.names.index(name) for name in fit.all_names]
-        return fit.restrict(rows if len(wanted) == rows.shape[1] else rows[:, wanted]), table.index
-    if np.ndim(exog) < 2 and len(fit.all_names) > 1:
-        exog = exog.to_frame().T if isinstance(exog, pd.Series) else np.atleast_2d(exog)
-    frame = as_columns(exog, "x1").rename(columns=str)
-    if isinstance(exog, pd.DataFrame) and set(fit.all_names) <= set(frame.columns):
-        frame = frame[fit.all_names]
-    if frame.shape[1] not in (len(fit.all_names), len(fit.names)):
-        raise ValueError(f"exog must have the model's {len(fit.all_names)} columns, not {frame.shape[1]}.")
-    rows = np.column_stack([numbers(column, "The column") for _, column in frame.items()])
-    labels = frame.index if isinstance(exog, pd.DataFrame | pd.Series) else None
-    return fit.restrict(rows) if rows.shape[1] == len(fit.all_names) else rows, labels
 
 
 class Prediction:
@@ -55,13 +24,17 @@ class Prediction:
     """
 
     def __init__(
-        self, linear: Estimates, row_labels: Any, link: Any = None, var_resid: Any = None, discrete: bool = False
+        self,
+        linear: Estimates,
+        row_labels: ArrayLike | None,
+        link: links.Link | None = None,
+        var_resid: ArrayLike | None = None,
+        discrete: bool = False,
     ) -> None:
         self._linear, self._link, self._discrete = linear, link or links.Identity(), discrete
-        self.row_labels, self.var_resid = row_labels, var_resid
-        se, self.df = linear.error()
+        self.row_labels, self.var_resid, self.df = row_labels, var_resid, linear.df
         self.predicted = self.predicted_mean = self._link.inverse(linear.effect)
-        self.se = self.se_mean = abs(self._link.inverse_deriv(linear.effect)) * se
+        self.se = self.se_mean = abs(self._link.inverse_deriv(linear.effect)) * linear.se
         self.var_pred = self.var_pred_mean = self.se**2
         self.dist, self.dist_args = stats.t, (self.df,)
 
@@ -69,12 +42,52 @@ class Prediction:
     def se_obs(self) -> Array:
         """The error of a new turn's value, for least squares."""
         if self.var_resid is None:
-            raise AttributeError("Only least squares has intervals for new observations.")
+            raise UnavailableError("Only least squares has intervals for new observations.")
         return np.sqrt(self.var_pred + self.var_resid)
 
     @property
     def tvalues(self) -> Array:
-        return self.predicted / self.se
+        """Each prediction over its error."""
+        return ratio(self.predicted, self.se)
+
+    @property
+    def guarded(self) -> Array:
+        """Whether the guard widened each 95% interval."""
+        return self._linear.guarded(null=self._linear.effect)
+
+    def _by_delta_method(self) -> Estimates:
+        """The predicted means, with the linear predictor's uncertainty times the link's slope."""
+        slope = self._link.inverse_deriv(self._linear.effect)
+        rivals = [
+            replace(
+                rival,
+                se=abs(slope) * rival.se,
+                lower=np.where(slope < 0, rival.upper, rival.lower),
+                upper=np.where(slope < 0, rival.lower, rival.upper),
+            )
+            for rival in self._linear.rivals
+        ]
+        return Estimates(self.predicted, self.se, self.df, tuple(rivals))
+
+    def t_test(self, value: ArrayLike = 0, alternative: str = "two-sided") -> tuple[Array, Array]:
+        """Test each predicted mean against a value, by the delta method.
+
+        Parameters
+        ----------
+        value : float or array_like, default 0
+        alternative : {"two-sided", "larger", "smaller"}
+
+        Returns
+        -------
+        statistic, pvalue : ndarray
+        """
+        alternative = check_choice("alternative", alternative, ("two-sided", "larger", "smaller"))
+        estimates = self._linear if type(self._link) is links.Identity else self._by_delta_method()
+        test = estimates.test(value)
+        if alternative == "two-sided":
+            return test.statistic, test.pvalue
+        as_expected = (self.predicted > value) == (alternative == "larger")
+        return test.statistic, np.where(as_expected, test.pvalue / 2, 1 - test.pvalue / 2)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05, method: str = "endpoint") -> Array:
         """Intervals, one row a prediction.
@@ -89,9 +102,11 @@ class Prediction:
             Transform the linear predictor's limits, or use the mean's own error.
         """
         check_share("alpha", alpha)
-        if obs or check_choice("method", method, ("endpoint", "delta")) == "delta":
-            width = critical(alpha, self.df) * (self.se_obs if obs else self.se)
+        if obs:
+            width = critical(alpha, self.df) * self.se_obs
             return np.column_stack([self.predicted - width, self.predicted + width])
+        if check_choice("method", method, ("endpoint", "delta")) == "delta":
+            return self._by_delta_method().interval(alpha)
         return np.sort(self._link.inverse(self._linear.interval(alpha)), axis=1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -111,10 +126,3 @@ class Prediction:
         if self.var_resid is not None:
             columns, names = [*columns, *self.conf_int(True, alpha).T], [*names, "obs_ci_lower", "obs_ci_upper"]
         return pd.DataFrame(dict(zip(names, columns, strict=True)), index=self.row_labels)
-
-
-def centred_on(estimates: Estimates, effect: Array) -> Estimates:
-    """The same uncertainty around other values: after an offset, or for the function that a gradient stands for."""
-    if hasattr(estimates, "values"):
-        return replace(estimates, effect=effect, values=estimates.values + (effect - estimates.effect))  # type: ignore[call-arg]
-    return replace(estimates, effect=effect)

@@ -12,8 +12,9 @@ from pytest import approx
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
+from statsmodels_autocorr import progress
+from statsmodels_autocorr.estimation import refit
 from statsmodels_autocorr.inference import bootstrap
-from statsmodels_autocorr.results import analysis
 
 GAMMA = sm.families.Gamma(sm.families.links.Log())
 CASES = {
@@ -31,10 +32,10 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_draws_are_true_refits(df, case):
-    formula, options, refit = CASES[case]
+    formula, options, fit_again = CASES[case]
     res = getattr(smf, case.split()[0])(formula, df.sample(frac=1, random_state=0), groups="conv", **options)
     res = res.fit("bootstrap", n_boot=40)
-    want = np.array([refit(formula, rows.reset_index()).params for rows in brute.resamples(df, 40)])
+    want = np.array([fit_again(formula, rows.reset_index()).params for rows in brute.resamples(df, 40)])
     assert res.boot_params.to_numpy() == approx(want, abs=2e-6)
     assert list(res.bse) == approx(want.std(axis=0, ddof=1), rel=1e-4)
     assert list(res.pvalues) == approx([brute.boot_pvalue(draws) for draws in want.T])
@@ -86,7 +87,7 @@ def test_one_step_draws_are_within_two_percent_of_refits(monkeypatch):
     data = sma.datasets.conversations(1000, 8, levels=0.3, prevalence=0.1, effect=0.5)
     quick = smf.logit("label ~ metric + turn", data, groups="conv").fit(n_boot=500)
     assert "one Newton step" in " ".join(str(quick.summary()).split())
-    monkeypatch.setattr(analysis, "ONE_STEP_GROUPS", 10**9)
+    monkeypatch.setattr(refit, "ONE_STEP_GROUPS", 10**9)
     exact = smf.logit("label ~ metric + turn", data, groups="conv").fit(n_boot=500)
     assert not exact.boot_params.equals(quick.boot_params)
     assert list(quick.bse_boot) == approx(list(exact.bse_boot), rel=0.02)
@@ -116,13 +117,14 @@ def test_a_generator_becomes_a_seed_at_fit(df):
 
 
 def test_a_slow_bootstrap_shows_a_bar_and_survives_an_interrupt(df, monkeypatch, capsys):
-    res, real = smf.ols("metric ~ label", df, groups="conv").fit(), bootstrap.tqdm
+    res, real = smf.ols("metric ~ label", df, groups="conv").fit(), progress.tqdm
 
     def interrupt(*args):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(bootstrap, "tqdm", lambda **options: real(**options | {"delay": 0}))
+        patch.setattr("sys.stderr.isatty", lambda: True)
+        patch.setattr(progress, "tqdm", lambda **options: real(**options | {"delay": 0}))
         patch.setattr(bootstrap, "solve", interrupt)
         res.summary()
     assert "bootstrap" in capsys.readouterr().err

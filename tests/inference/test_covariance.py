@@ -65,9 +65,17 @@ def test_hac_panel_equals_statsmodels_in_any_row_order(df, maxlags):
     model = smf.ols(FORMULA, df[df.conv > 4].sample(frac=1, random_state=0), groups="conv", time="turn")
     res = model.fit("hac-panel", cov_kwds={"maxlags": min(maxlags, 89)})
     assert list(res.pvalues) == approx(list(want.pvalues))
-    assert list(model.fit("hac-panel", maxlags=maxlags).bse) == approx(
-        list(want.bse), rel=0.5 if maxlags > 89 else 1e-9
-    )
+
+
+@pytest.mark.parametrize("maxlags", [1, 4, 200])
+def test_hac_panel_keeps_gaps_at_any_lag(df, maxlags):
+    data = df.assign(metric=df.metric.mask(df.index % 4 == 1))
+    res, used = smf.ols(FORMULA, data, groups="conv", time="turn").fit("hac-panel", maxlags=maxlags), data.dropna()
+    scores, bread = res.model.exog * res.resid.to_numpy()[:, None], np.linalg.inv(res.model.exog.T @ res.model.exog)
+    lags = abs(np.subtract.outer(used.turn.to_numpy(), used.turn.to_numpy()))
+    weights = np.equal.outer(used.conv.to_numpy(), used.conv.to_numpy()) * np.maximum(1 - lags / (maxlags + 1), 0)
+    want = bread @ scores.T @ weights @ scores @ bread * len(used) / (len(used) - 3)
+    assert res.cov_params().to_numpy() == approx(want, rel=1e-9)
 
 
 def test_two_way_jackknife(df):
@@ -144,20 +152,23 @@ def skewed():
     return data.assign(y=np.exp(2 * rng.normal(size=600)), rare=(rng.random(600) < 0.03) * 1)
 
 
-def test_guard_raises_the_error_only_on_the_side_at_risk(skewed):
+def test_guard_moves_p_and_the_interval_only_on_the_side_at_risk(skewed):
     res = smf.ols("y ~ rare", skewed, groups="conv").fit()
     cr2, estimate = res.get_robustcov_results("CR2"), res.params["rare"]
     floor = brute.random_effects_se(res.model.exog, res.model.endog, skewed.conv.to_numpy(), np.array([0, 1]))
     assert estimate < 0 and floor > 2 * cr2.bse["rare"]
-    assert res.bse["rare"] == approx(floor)
-    assert res.pvalues["rare"] == approx(brute.t_pvalue(estimate / floor, res.df_inference["rare"]))
+    for name in ("bse", "tvalues", "df_inference"):
+        pd.testing.assert_series_equal(getattr(res, name), getattr(cr2, name))
+    pd.testing.assert_frame_equal(res.cov_params(), cr2.cov_params())
+    assert res.pvalues["rare"] == approx(brute.t_pvalue(estimate / floor, 59))
     low, high = res.conf_int().loc["rare"]
     assert low == approx(cr2.conf_int().loc["rare", 0])
-    assert high == approx(estimate + stats.t.ppf(0.975, res.df_inference["rare"]) * floor)
+    assert high == approx(estimate + stats.t.ppf(0.975, 59) * floor)
     assert [res.t_test(f"rare = {limit}").pvalue for limit in (low, high)] == approx([0.05, 0.05])
     assert np.diag(res.cov_params()) == approx(res.bse.to_numpy() ** 2)
     assert res.f_pvalue == approx(res.pvalues["rare"])
-    assert "guard raised" in str(res.summary())
+    assert res.guarded["rare"] and not cr2.guarded.any()
+    assert f"{res.pvalues['rare']:.3f}†" in str(res.summary().tables[1]) and "†" not in str(cr2.summary())
     mirrored = smf.ols("I(-y) ~ rare", skewed, groups="conv").fit()
     assert list(mirrored.conf_int().loc["rare"]) == approx([-high, -low])
 
@@ -186,11 +197,13 @@ def test_a_logit_is_widened_where_it_misfits(df):
     cr2, pooled = res.get_robustcov_results("CR2"), sm.Logit(res.model.endog, res.model.exog)
     excess = pooled.fit(disp=0, cov_type="HC0").bse[1] / pooled.fit(disp=0).bse[1]
     assert excess > 1.2
-    assert res.bse["z"] == approx(cr2.bse["z"] * (1 + 2 * (excess - 1) / np.sqrt(cr2.df_inference["z"])))
+    widening = np.ptp(res.conf_int().loc["z"]) / np.ptp(cr2.conf_int().loc["z"])
+    assert widening == approx(1 + 2 * (excess - 1) / np.sqrt(cr2.df_inference["z"]))
+    assert res.bse["z"] == cr2.bse["z"]
     weighted = smf.glm("rare ~ z", data, groups="conv", family="binomial", weights=7.0).fit()
-    assert weighted.bse["z"] == approx(res.bse["z"])
+    assert weighted.pvalues["z"] == approx(res.pvalues["z"])
     well_fitted = smf.logit("rare ~ x", data, groups="conv")
-    assert list(well_fitted.fit().bse) == list(well_fitted.fit("CR2").bse)
+    assert list(well_fitted.fit().pvalues) == list(well_fitted.fit("CR2").pvalues)
 
 
 def test_joint_test_is_guarded(skewed):
@@ -215,12 +228,15 @@ def test_joint_test_past_its_limit_is_refused():
 @pytest.mark.parametrize("level", [0, 0.1, 7])
 def test_two_arms_with_no_event_do_not_differ(df, cov_type, level):
     res = smf.ols("y ~ model", df.assign(y=level + df.label * (df.model == "c")), groups="conv").fit(cov_type)
-    assert res.pvalues["model[T.b]"] > 0.99
+    assert np.isnan(res.bse["model[T.b]"]) and np.isnan(res.tvalues["model[T.b]"])
+    # Only the guard has a test that does not need the sandwich's error.
+    assert res.pvalues["model[T.b]"] > 0.99 if cov_type == "guarded" else np.isnan(res.pvalues["model[T.b]"])
 
 
 def test_a_perfect_fit_warns(df):
     with pytest.warns(AutocorrWarning, match="exactly"):
-        smf.ols("I(2 * x) ~ x + label", df, groups="conv")
+        res = smf.ols("I(2 * x) ~ x + label", df, groups="conv").fit()
+    assert res.summary_frame()[["se", "p", "ci_low", "p_naive", "p_boot"]].isna().all().all() and np.isnan(res.f_pvalue)
 
 
 def test_two_way_joint_test_is_no_bolder_than_either_way(df):

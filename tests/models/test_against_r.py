@@ -43,8 +43,11 @@ def test_errors_df_contrast_and_joint_test(df, name, engine):
     # R counts the absorbed dummies in CR1, and its probit has the expected information. Both are tested elsewhere.
     kinds = {"CR0"} | ({"CR1", "CR3"} if "CR3" in want else set()) | ({"naive"} if name != "probit" else set())
     for kind in kinds:
-        other = res.get_robustcov_results(kind.replace("naive", "nonrobust"))
+        other = res.get_robustcov_results({"naive": "nonrobust", "CR1": "cluster"}.get(kind, kind))
         assert list(other.bse[terms]) == approx(want[kind], rel=1e-6)
+    if "CR1" in kinds:
+        stata = want["CR1"] if model in (smf.ols, smf.wls) else np.multiply(want["CR0"], np.sqrt(30 / 29))
+        assert list(res.get_robustcov_results("CR1").bse[terms]) == approx(stata, rel=1e-6)
 
     contrast = res.t_test(f"{terms[0]} - x = 0")
     assert (contrast.sd[0], contrast.df_denom) == approx((want["contrast"][0], min(want["contrast"][1], cap)), rel=1e-6)

@@ -37,8 +37,10 @@ def test_r_its_test_jackknife_and_bootstrap(df, options, controls):
     se = np.sqrt(29 * np.arctanh(without).var())
     width = stats.t.ppf(0.975, res.df_inference["label"]) * se
     assert res.bse["label"] == approx(se * (1 - res.r**2))
-    assert list(res.conf_int().loc["label"]) == approx(np.tanh(np.arctanh(res.r) + np.array([-width, width])))
-    assert res.t_test(f"label = {res.conf_int().iloc[0, 1]}").pvalue == approx(0.05)
+    assert res.r > 0 and res.conf_int().iloc[0, 1] == approx(np.tanh(np.arctanh(res.r) + width))
+    for alpha in (0.05, 0.6):
+        assert [res.t_test(f"label = {limit}").pvalue for limit in res.conf_int(alpha).iloc[0]] == approx([alpha] * 2)
+    assert res.conf_int(res.pvalues["label"]).iloc[0, 0] == approx(0, abs=1e-9)
     assert list(res.group_influence().params_without.label) == approx(without)
     assert list(res.boot_params.label) == approx([partial(rows, controls) for rows in brute.resamples(df, 25)])
 

@@ -35,7 +35,7 @@ def wild_by_loop(X, y, groups, null, weights, jackknife):
 
     draws = product(weights, repeat=len(ids))
     return np.mean(
-        [statistic(fitted + np.array(v)[np.searchsorted(ids, groups)] * residuals) > statistic(y) + 1e-8 for v in draws]
+        [statistic(fitted + np.array(v)[np.searchsorted(ids, groups)] * residuals) > statistic(y) - 1e-8 for v in draws]
     )
 
 
@@ -65,7 +65,7 @@ def test_wild_against_wildboottest(few, jackknife, kind):
     ours = smf.ols("metric ~ x + label", few, groups="conv").fit().wild_test("label", jackknife=jackknife)
     assert ours.statistic == approx(theirs.statistic.iloc[0])
     # wildboottest leaves it to rounding whether the two draws that repeat the sample count.
-    assert 256 * (theirs["p-value"].iloc[0] - ours.pvalue) in ((0,) if jackknife else (0, 1, 2))
+    assert 256 * (ours.pvalue - theirs["p-value"].iloc[0]) in ((0,) if jackknife else (0, 1, 2))
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)

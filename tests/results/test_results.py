@@ -204,7 +204,7 @@ def test_marginal_effects_and_average_predictions_use_the_clustered_df(df):
 
 def test_nothing_inherited_gives_an_independent_rows_answer(df):
     res, smaller = (smf.ols(formula, df, groups="conv").fit() for formula in ("metric ~ x + label", "metric ~ x"))
-    for name in ("compare_f_test", "compare_lr_test", "compare_lm_test", "outlier_test", "el_test", "HC1_se"):
+    for name in ("compare_lr_test", "compare_lm_test", "outlier_test", "el_test", "HC1_se"):
         with pytest.raises(UnavailableError, match="independent"):
             getattr(res, name)(smaller)
     with pytest.raises(UnavailableError, match="wald_test_terms"):
@@ -273,7 +273,7 @@ def test_summary_notes_appear_only_where_they_apply():
     data = sma.datasets.conversations(metric_rho=0.9, label_rho=0.9, rng=6)
     text = " ".join(str(smf.ols("metric ~ label", data, groups="conv").fit().summary()).split())
     assert "only if turns are treated as independent: label" in text
-    assert not any(word in text for word in ("dropped", "guard raised", "Few", "median", "paper's rule"))
+    assert not any(word in text for word in ("dropped", "guard raised", "Few", "median", "Schessl's rule"))
     data = data.assign(level=data.groupby("conv").metric.transform("mean"), arm=data.conv % 3)
     text = " ".join(str(smf.ols("level ~ C(arm)", data.mask(data == 5), groups="conv").fit().summary()).split())
     assert all(words in text for words in ("long ones count more", "Joint test of C(arm)", "Rows dropped for missing"))

@@ -5,22 +5,31 @@ jackknife and its bootstrap all come from the per-conversation cross-products, f
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..arrays import CACHE, Array, ratio, spans
+from ..arrays import CACHE, Array, per_contrast, ratio, spans
+from ..exceptions import OptionError
+from ..progress import with_progress
 from ..shards import total
-from .bootstrap import DrawnEstimates, Resampling, packed_index, unit_products, with_progress
+from .bootstrap import DrawnEstimates, Resampling, packed_index, unit_products
 from .chelton import fisher_interval, fisher_z
 from .estimates import Estimates, Test, two_sided
+from .group_scores import CELLS, GroupScores
 from .moments import Block
-from .regression import Reducible, Regression, column
+from .regression import Regression
 
 METHODS = ("pearson", "spearman")
 # A sum of squares under this share of the whole sample's is rounding: the variable is constant there.
 NO_SPREAD = 1e-11
+
+
+def check_options(method: str, within: bool, in_memory: bool) -> None:
+    if not in_memory and (within or method != "pearson"):
+        raise OptionError(f"{'within=True' if within else 'Spearman'} is not available on a Dask frame.")
 
 
 def _response_parts(regression: Regression) -> tuple[Array, Array]:
@@ -70,28 +79,33 @@ def without_each(regression: Regression) -> Array:
     return regression.shards.only().by_conversation(lambda block: _without_each(block, *_response_parts(regression)))
 
 
-def jackknife_sums(shard: Reducible, way: int, r: Array, residual_weight: Array) -> tuple[Array, Array]:
+def jackknife_sums(shard: GroupScores, way: int, r: Array, residual_weight: Array) -> tuple[Array, Array]:
     """The sum and the sum of squares of the changes in Fisher's z as each conversation is left out."""
     changes = (fisher_z(_without_each(block, r, residual_weight)) - fisher_z(r) for block in shard.blocks(way))
     return total((change.sum(axis=-1), (change**2).sum(axis=-1)) for change in changes)
 
 
-def jackknife_request(regression: Regression, way: int = 0) -> tuple[Any, ...]:
-    return jackknife_sums, way, *map(column, _response_parts(regression))
-
-
-def jackknife_se(regression: Regression) -> Array:
+class Jackknife:
     """The leave-one-conversation-out error of Fisher's z. Two ways, it is no less than either one-way error."""
 
-    def variance(way: int) -> Array:
-        n_groups = regression.n_clusters(way)
-        first, second = regression.shards.sum(*jackknife_request(regression, way))
+    def __init__(self, regression: Regression) -> None:
+        self.regression = regression
+        ways = [*regression.ways, CELLS] if regression.two_way else regression.ways
+        parts = [per_contrast(part) for part in _response_parts(regression)]
+        self._sums = {way: regression.shards.defer(jackknife_sums, way, *parts) for way in ways}
+
+    def _variance(self, way: int) -> Array:
+        """(G − 1)/G × Σ_g (z_(g) − mean z_(g))²."""
+        n_groups = self.regression.n_clusters(way)
+        first, second = self._sums[way].value
         return np.maximum(second - ratio(first**2, n_groups), 0) * ratio(n_groups - 1, n_groups)
 
-    parts = [variance(way) for way in regression.ways]
-    if len(parts) == 2:
-        parts.append(parts[0] + parts[1] - variance(2))
-    return np.sqrt(np.maximum.reduce(parts))
+    @property
+    def se(self) -> Array:
+        variances = [self._variance(way) for way in self.regression.ways]
+        if self.regression.two_way:
+            variances.append(variances[0] + variances[1] - self._variance(CELLS))
+        return np.sqrt(np.maximum.reduce(variances))
 
 
 def bootstrap(regression: Regression, resampling: Resampling) -> DrawnEstimates:
@@ -119,42 +133,85 @@ def bootstrap(regression: Regression, resampling: Resampling) -> DrawnEstimates:
             sums = (chosen.reshape(-1, n_units) @ counts.T).reshape(len(chosen), -1, len(counts))
             values[by_size[n_units][span], draws] = _partial(list(sums))
         done[n_units] = draws.stop
-    ordinary_se = 1 / np.sqrt(column(regression.df_resid))
+    ordinary_se = 1 / np.sqrt(per_contrast(regression.df_resid))
     return DrawnEstimates.of(
-        r.reshape(shape), values.T.reshape(-1, *shape), ordinary_se, column(regression.n_groups - 1)
+        r.reshape(shape), values.T.reshape(-1, *shape), ordinary_se, per_contrast(regression.n_groups - 1)
     )
 
 
-@dataclass(frozen=True)
-class CorrelationEstimates(Estimates):
-    """r is tested against 0 by its slope, and against anything else on Fisher's scale, as its interval is made."""
+@dataclass(frozen=True, kw_only=True)
+class IndependentCorrelation(Estimates):
+    """r from N independent pairs: the slope's t test against 0, and Fisher's z, of variance 1/(N − 3), otherwise."""
 
-    slope: Any = None
-    fisher: Any = None
-
-    @classmethod
-    def robust(cls, regression: Regression, slope: Estimates) -> "CorrelationEstimates":
-        r = column(coefficient(regression))
-        fisher = slope.rescaled(fisher_z(r), column(jackknife_se(regression)))
-        return cls(r, fisher.se * (1 - r**2), slope.df, (), slope, fisher)
+    slope: Estimates
 
     @classmethod
-    def independent(cls, regression: Regression, slope: Estimates) -> "CorrelationEstimates":
-        """From a slope whose df are those of independent pairs: two fewer than there are."""
-        r = column(coefficient(regression))
-        return cls(r, np.sqrt((1 - r**2) / slope.df), slope.df, (), slope)
+    def of(cls, regression: Regression, slope: Estimates) -> Self:
+        """From a slope whose df are N − 2."""
+        r = per_contrast(coefficient(regression))
+        return cls(r, np.sqrt((1 - r**2) / slope.df), slope.df, slope=slope)
 
-    def test(self, null: Any = 0.0) -> Test:
-        if np.all(null == 0):
-            test = self.slope.test()
-            return test._replace(se=self.se * np.where(test.se > self.slope.se, ratio(test.se, self.slope.se), 1))
-        if self.fisher is not None:
-            test = self.fisher.test(fisher_z(null))
-            return test._replace(se=test.se * (1 - self.effect**2))
+    def deciding_test(self, null: ArrayLike = 0.0) -> Test:
+        if not np.any(null):
+            return self.slope.deciding_test()._replace(se=self.se)
         statistic = (fisher_z(self.effect) - fisher_z(null)) * np.sqrt(np.maximum(self.df - 1, 0))
         return Test(self.se, self.df, statistic, two_sided(statistic, np.inf))
 
+    def test(self, null: ArrayLike = 0.0) -> Test:
+        return self.deciding_test(null)
+
     def interval(self, alpha: float) -> Array:
-        if self.fisher is None:
-            return fisher_interval(self.effect, self.df + 2, alpha)
-        return np.tanh(self.fisher.interval(alpha))
+        return fisher_interval(self.effect, self.df + 2, alpha)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustCorrelation(Estimates):
+    """r under a sandwich, tested on Fisher's scale z with an error that depends on the null.
+
+    At a null of 0 the error is s₀ = z/t, with t the slope's statistic, so the test is the slope's. At the estimate and
+    beyond it is the jackknife's, s₁. In between it moves linearly from one to the other. The interval inverts this
+    test, so it excludes 0 exactly when the slope's p-value is under α.
+    """
+
+    slope: Estimates
+    jackknife_se: Array
+
+    @classmethod
+    def of(cls, jackknife: Jackknife, slope: Estimates) -> Self:
+        r = per_contrast(coefficient(jackknife.regression))
+        z_se = np.where(np.isnan(slope.se), np.nan, per_contrast(jackknife.se))
+        return cls(r, z_se * (1 - r**2), slope.df, slope=slope, jackknife_se=z_se)
+
+    @property
+    def _z(self) -> Array:
+        return fisher_z(self.effect)
+
+    @property
+    def _se_at_zero(self) -> Array:
+        return np.where(abs(self.effect) > 1e-12, ratio(self._z * self.slope.se, self.slope.effect), self.jackknife_se)
+
+    def _on_fisher_scale(self, null: ArrayLike) -> Estimates:
+        along = np.clip(np.nan_to_num(ratio(fisher_z(null), self._z)), 0, 1)
+        return self.slope.rescaled(self._z, (1 - along) * self._se_at_zero + along * self.jackknife_se)
+
+    def deciding_test(self, null: ArrayLike = 0.0) -> Test:
+        if not np.any(null):
+            return self.slope.deciding_test()
+        return self._on_fisher_scale(null).deciding_test(fisher_z(null))
+
+    def test(self, null: ArrayLike = 0.0) -> Test:
+        test = self._on_fisher_scale(null).test(fisher_z(null)) if np.any(null) else self.slope.test()
+        return test._replace(se=self.se)
+
+    def interval(self, alpha: float) -> Array:
+        z = self._z[..., None]
+        by_slope = self.slope.rescaled(self._z, self._se_at_zero).interval(alpha)
+        by_jackknife = self.slope.rescaled(self._z, self.jackknife_se).interval(alpha)
+        # A limit L between 0 and z solves z − L = (1 − L/z)(z − by_slope) + (L/z)(z − by_jackknife).
+        in_between = ratio(z * by_slope, by_slope + z - by_jackknife)
+        towards_zero = np.where(by_slope * z > 0, in_between, by_slope)
+        faces_zero = z * [1, -1] > 0
+        return np.tanh(np.where(faces_zero, towards_zero, by_jackknife))
+
+    def unguarded(self) -> Self:
+        return replace(self, slope=self.slope.unguarded())

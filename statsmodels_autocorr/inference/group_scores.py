@@ -1,0 +1,89 @@
+"""What a model or statistic hands to inference: each conversation's score and information.
+
+An estimate θ̂ solves Σ_g s_g(θ) = 0, and A_g = −∂s_g/∂θ is conversation g's information. Both are given in
+*whitened* coordinates, in which Σ_g A_g = I. In least squares s_g = Q_g′e_g and A_g = Q_g′Q_g, where Q is an
+orthonormal basis of the design and e holds the residuals.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.panel import Grouping, Sequences
+from ..exceptions import UnavailableError
+from .moments import Block, ProductBlock
+
+# Under two-way clustering, ways 0 and 1 are the user's, and this one is their cells.
+CELLS = 2
+
+
+class GroupScores(ABC):
+    """The scores and information of one shard's conversations, for each way of clustering."""
+
+    def __init__(self, ways: Sequence[Grouping]) -> None:
+        self.groupings = list(ways) if len(ways) == 1 else [*ways, ways[0].crossed(ways[1])]
+        self._blocks: dict[int, list[Block]] = {}
+
+    @abstractmethod
+    def reduce(self, grouping: Grouping) -> list[Block]:
+        """The scores and information of the groups of ``grouping``."""
+
+    def blocks(self, way: int = 0) -> list[Block]:
+        if way not in self._blocks:
+            self._blocks[way] = self.reduce(self.groupings[way])
+        return self._blocks[way]
+
+    def sizes(self, way: int = 0) -> Array:
+        """The turns in each conversation."""
+        return self.groupings[way].sizes
+
+    def turn_scores(self) -> tuple[Array, Sequences]:
+        """Each turn's score, one a row, in the order of the sequences."""
+        raise UnavailableError("This estimate has no score for each turn, so it has no Newey-West error.")
+
+    def forget_rows(self) -> None:  # noqa: B027
+        """Drop whatever is held for each turn. The blocks made so far stay."""
+
+    def by_conversation(self, function: Callable[[Block], Array]) -> Array:
+        """A function of the blocks, with one row a conversation."""
+        parts = [function(block) for block in self.blocks()]
+        result = np.empty((len(self.groupings[0]), *parts[0].shape[1:]))
+        for block, part in zip(self.blocks(), parts, strict=True):
+            result[block.members] = part
+        return result
+
+
+def score_blocks(scores: Array, information: Array) -> list[Block]:
+    """Blocks from whitened scores (G × p) and information (G × p × p). Leading axes index separate statistics."""
+    p = scores.shape[-1]
+    products = np.zeros((*scores.shape[:-1], p + 1, p + 1))
+    products[..., :p, :p] = information
+    products[..., :p, p] = products[..., p, :p] = scores
+    return [ProductBlock(np.arange(scores.shape[-2]), products)]
+
+
+class ScoreArrays(GroupScores):
+    """Scores and information that are given for each group of a one-way clustering, as in ``score_blocks``."""
+
+    def __init__(self, groups: Grouping, scores: Array, information: Array) -> None:
+        super().__init__([groups])
+        self.scores, self.information = scores, information
+
+    def reduce(self, grouping: Grouping) -> list[Block]:
+        return score_blocks(self.scores, self.information)
+
+
+def lone_projector(shard: GroupScores, way: int) -> Array:
+    """Σvv′ over the directions v that one conversation alone informs."""
+    blocks = shard.blocks(way)
+    batch, p = blocks[0].core.shape[:-3], blocks[0].right.shape[-1]
+    projector = np.zeros((*batch, p, p))
+    for block in blocks:
+        where, directions = block.lone_directions()
+        if batch:
+            np.add.at(projector, where[:-1], directions[:, :, None] * directions[:, None])
+        else:
+            projector += directions.T @ directions
+    return projector

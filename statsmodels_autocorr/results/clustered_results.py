@@ -1,0 +1,347 @@
+"""What every result has, whichever model made it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from statsmodels.iolib.summary import Summary as StatsmodelsSummary
+
+from ..arrays import Array, ratio
+from ..compat import wrapper_class
+from ..exceptions import LoneConversationWarning, UnavailableError, warn
+from ..inference.estimates import Estimates
+from ..options import check_share, listing
+from ..report.facts import ClusterCount, TableFacts
+from ..report.summary import Summary, clustered_table, comparison_table, mark_guarded
+from . import figures, hypotheses, leave_one_out, margins, reassignment, wild_bootstrap
+from .analysis import Inference
+from .notes import notes
+
+
+def refused(name: str, alternative: str) -> Any:
+    """A property that stands in for an inherited method or attribute with no clustered answer."""
+
+    def refuse(_: object) -> None:
+        raise UnavailableError(f"{name} would treat turns as independent. {alternative}")
+
+    return property(refuse, doc=f"Not available. {alternative}")
+
+
+class ClusteredResults:
+    """The attributes and methods that all results share, beside those that they inherit from statsmodels.
+
+    A subclass also extends a statsmodels results class, and names statsmodels' wrapper for it with ``wrapper=``.
+    """
+
+    wrapper_class: ClassVar[type]
+    model: Any
+    params: pd.Series
+    nobs: int
+
+    def __init_subclass__(cls, wrapper: type | None = None) -> None:
+        if wrapper is not None:
+            cls.wrapper_class = wrapper_class(cls, wrapper)
+
+    def __init__(self, model: Any, inference: Inference) -> None:
+        self._inference, self._analysis, self._fit = inference, inference.analysis, inference.fit
+        self._summary_without_rows: list[Summary] = []
+        self._start_statsmodels(model)
+        self.cov_type: str = inference.covariance.name
+        self.cov_kwds = {"description": inference.covariance.description}
+        self.use_t = not (self.cov_type == "nonrobust" and inference.fit.statistic.by_likelihood)
+        if inference.covariance.robust:
+            _warn_of_lone_terms(inference)
+
+    @classmethod
+    def of(cls, model: Any, inference: Inference) -> Self:
+        """The results inside statsmodels' wrapper, which labels what they inherit."""
+        return cls.wrapper_class(cls(model, inference))
+
+    def _start_statsmodels(self, model: Any) -> None:
+        """Run the constructor of the statsmodels results."""
+        raise NotImplementedError
+
+    t_test = hypotheses.t_test
+    f_test = hypotheses.f_test
+    wald_test = hypotheses.wald_test
+    wald_test_terms = hypotheses.wald_test_terms
+    t_test_pairwise = hypotheses.t_test_pairwise
+    wild_test = wild_bootstrap.wild_test
+    randomization_test = reassignment.randomization_test
+    group_influence = leave_one_out.group_influence
+    get_margeff = margins.get_margeff
+    plot_forest = figures.plot_forest
+    plot_bootstrap = figures.plot_bootstrap
+    plot_autocorrelation = figures.plot_autocorrelation
+
+    def _by_term(self, values: Array) -> pd.Series:
+        return pd.Series(values, index=self.model.data.param_names, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors under ``cov_type``. The guard never changes them."""
+        return self._by_term(self._inference.test.se)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The t statistics under ``cov_type``."""
+        return self._by_term(self._inference.test.statistic)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The two-sided p-values under ``cov_type``."""
+        return self._by_term(self._inference.test.pvalue)
+
+    @property
+    def df_inference(self) -> pd.Series:
+        """The degrees of freedom of each term's test."""
+        return self._by_term(self._inference.test.df)
+
+    @property
+    def guarded(self) -> pd.Series:
+        """Whether the guard moved each term's p-value or 95% interval away from the sandwich's own."""
+        return self._by_term(self._inference.coefficients.guarded())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Confidence intervals under ``cov_type``, one row a term.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One less the intervals' level.
+        """
+        limits = self._inference.coefficients.interval(check_share("alpha", alpha))
+        return pd.DataFrame(limits, self.model.data.param_names)
+
+    def cov_params(
+        self,
+        r_matrix: ArrayLike | None = None,
+        column: ArrayLike | None = None,
+        scale: None = None,
+        cov_p: ArrayLike | None = None,
+        other: ArrayLike | None = None,
+    ) -> pd.DataFrame | Array:
+        """The coefficients' covariance, with ``bse`` squared on its diagonal. Options are as in statsmodels."""
+        if scale is not None:
+            raise UnavailableError("scale= applies to the ordinary covariance only. Use normalized_cov_params.")
+        if cov_p is None and r_matrix is not None and other is None and column is None:
+            matrix = np.atleast_2d(r_matrix)
+            return self._inference.covariance_of(matrix, self._inference.estimates(matrix).se)
+        if cov_p is None:
+            cov_p = self._inference.covariance_of(np.eye(len(self._fit.names)), self._inference.test.se)
+        if r_matrix is None and column is None and other is None:
+            return pd.DataFrame(cov_p, self.model.data.param_names, self.model.data.param_names)
+        return super().cov_params(r_matrix, column, None, cov_p, other)  # type: ignore[misc]
+
+    @property
+    def n_groups(self) -> int:
+        """The number of conversations used. Under two-way clustering, the smaller count."""
+        return int(self._fit.statistic.n_groups)
+
+    @property
+    def rho1_pooled(self) -> float:
+        """The correlation of adjacent turns' residuals, pooled over all series, with no conversation mean removed."""
+        return self._analysis.dependence.rho1_pooled
+
+    @property
+    def n_eff_cluster(self) -> pd.Series:
+        """The number of independent turns that would give the robust error: n × (naive / robust)²."""
+        naive, robust = self._analysis.pooled_inference.slopes.se, self._inference.robust.slopes.se
+        return self._by_term(self._fit.sample.nobs * ratio(naive, robust) ** 2)
+
+    @property
+    def rho1(self) -> pd.Series:
+        """Schessl's (2026) ρ₁: the metric's mean lag-1 autocorrelation within conversations."""
+        return self._by_term(self._analysis.dependence.rho1)
+
+    @property
+    def n_eff(self) -> pd.Series:
+        """Schessl's (2026) effective number of turns, behind Chelton's test."""
+        return self._by_term(self._analysis.dependence.n_eff)
+
+    def _pvalues(self, estimates: Estimates) -> pd.Series:
+        return self._by_term(estimates.test().pvalue)
+
+    @property
+    def pvalues_naive(self) -> pd.Series:
+        """The pooled p-values, which treat turns as independent."""
+        return self._pvalues(self._analysis.naive)
+
+    @property
+    def pvalues_chelton(self) -> pd.Series:
+        """The p-values on the effective number of turns."""
+        return self._pvalues(self._analysis.chelton)
+
+    @property
+    def pvalues_boot(self) -> pd.Series:
+        """The conversation bootstrap's p-values."""
+        return self._pvalues(self._analysis.bootstrapped)
+
+    @property
+    def pvalues_final(self) -> pd.Series:
+        """The larger of the Chelton and bootstrap p-values, which is Schessl's (2026) rule."""
+        return self._by_term(np.maximum(self.pvalues_chelton.to_numpy(), self.pvalues_boot.to_numpy()))
+
+    @property
+    def bse_boot(self) -> pd.Series:
+        """The standard deviation of the bootstrap's draws."""
+        return self._by_term(self._analysis.bootstrapped.se)
+
+    @property
+    def boot_params(self) -> pd.DataFrame:
+        """The bootstrap's draws, NaN where a draw has no estimate. The bootstrap runs once, when first needed."""
+        return pd.DataFrame(self._analysis.bootstrapped.values, columns=self.model.data.param_names, copy=True)
+
+    def get_robustcov_results(self, cov_type: str = "guarded", *, maxlags: int | None = None) -> Self:
+        """The same fit under another covariance, with no refit.
+
+        Parameters
+        ----------
+        cov_type, maxlags
+            As in ``fit``.
+
+        Examples
+        --------
+        >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
+        >>> res.get_robustcov_results("CR1").df_inference.tolist()
+        [199.0, 199.0]
+        """
+        return self.of(self.model, self._analysis.choose(cov_type, {"maxlags": maxlags}))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Every per-term number, one row a term.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One less the intervals' level.
+
+        Examples
+        --------
+        >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
+        >>> res.summary_frame().columns[:7].tolist()
+        ['coef', 'se', 't', 'df', 'p', 'ci_low', 'ci_high']
+        """
+        limits = self.conf_int(alpha)
+        columns = {
+            "coef": self._analysis.params,
+            "se": self.bse,
+            "t": self.tvalues,
+            "df": self.df_inference,
+            "p": self.pvalues,
+            "ci_low": limits[0],
+            "ci_high": limits[1],
+            "rho1": self.rho1,
+            "n_eff": self.n_eff,
+            "n_eff_cluster": self.n_eff_cluster,
+            "p_naive": self.pvalues_naive,
+            "p_chelton": self.pvalues_chelton,
+            "p_boot": self.pvalues_boot,
+            "p_final": self.pvalues_final,
+            "se_boot": self.bse_boot,
+        }
+        return pd.DataFrame(np.column_stack(list(columns.values())), limits.index, list(columns))
+
+    def _kind(self) -> str:
+        """The model's name in a table."""
+        return type(self.model).__name__
+
+    def _measures(self) -> dict[str, float]:
+        """The measures of fit that a table prints, by attribute name."""
+        return {}
+
+    def _table_facts(self) -> TableFacts:
+        regressors, layout = self._fit.regressors, self._fit.sample.layout
+        way_names = ["" if name == "groups" else str(name) for name in layout.way_names]
+        return TableFacts(
+            fitted=self,
+            kind=self._kind(),
+            response=layout.response_name,
+            terms={term: [regressors.names[j] for j in columns] for term, columns in regressors.terms.items()},
+            from_formula=regressors.coding is not None,
+            errors=self._inference.covariance.label,
+            clusters=list(map(ClusterCount, way_names, self._fit.sample.way_sizes.tolist())),
+            described=np.compress(regressors.shown, regressors.names).tolist(),
+            measures=self._measures(),
+            absorbed=list(map(str, layout.absorbed_names)),
+            levels=regressors.levels,
+        )
+
+    def _standard_summary(self, **options: Any) -> StatsmodelsSummary:
+        """The head and the table of coefficients."""
+        return super().summary(**options)  # type: ignore[misc]
+
+    def _model_notes(self) -> Iterator[str]:
+        yield from ()
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        **options: Any,
+    ) -> Summary:
+        """statsmodels' summary, then the test to report, the tests to compare it with, and notes.
+
+        Parameters
+        ----------
+        yname, xname, title, alpha, **options
+            As in statsmodels. ``alpha`` also sets what the notes call significant.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+
+        Examples
+        --------
+        >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
+        >>> "200 conversations" in str(res.summary())
+        True
+        """
+        if self._summary_without_rows:
+            if (yname, xname, title, alpha, options) != (None, None, None, 0.05, {}):
+                raise UnavailableError("After remove_data(), summary takes no options.")
+            return self._summary_without_rows[0]
+        frame = self.summary_frame(alpha).assign(rho1_pooled=self.rho1_pooled)
+        frame["guarded"] = self._inference.coefficients.guarded(alpha)
+        standard = self._standard_summary(yname=yname, xname=xname, title=title, alpha=alpha, **options)
+        mark_guarded(standard.tables[1], frame.guarded.tolist())
+        if xname is not None:
+            frame.index = list(xname)
+        shown, covariance = frame[self._fit.regressors.shown], self._inference.covariance
+        own_tables = [
+            clustered_table(shown, covariance.name, covariance.robust, self._fit.sample.way_sizes.tolist()),
+            comparison_table(shown),
+        ]
+        own_notes = [*notes(self._inference, frame, alpha), *self._model_notes()]
+        return Summary([*standard.tables, *own_tables], standard.extra_txt, [covariance.description, *own_notes])
+
+    def summary2(self, *args: Any, **options: Any) -> Summary:
+        """The same as ``summary``."""
+        return self.summary(*args, **options)
+
+    def remove_data(self) -> None:
+        """Drop the rows, to save memory, after working out everything that the summary and a table need."""
+        self._summary_without_rows = [self.summary()]
+        self._measures()
+        self._fit.forget_rows()
+        self.model.forget_rows()
+        super().remove_data()  # type: ignore[misc]
+
+
+def _warn_of_lone_terms(inference: Inference) -> None:
+    fit, statistic = inference.fit, inference.fit.statistic
+    if not (lone := statistic.lone(fit.to_params.T)).any():
+        return
+    cause = "without some one conversation there is no estimate"
+    if statistic.response_is_lone:
+        cause = f"{fit.response_name!r} varies in only one conversation"
+    elif (constant := np.flatnonzero(lone & fit.regressors.is_constant)).size:
+        # A reference level is the cause if the other levels' own means are sound.
+        sound = lone & ~statistic.lone((fit.to_params + fit.to_params[constant[0]]).T)
+        if terms := [term for term, columns in fit.regressors.terms.items() if sound[columns].any()]:
+            cause = f"the reference level of {terms[0]} occurs in only one conversation (choose another reference)"
+    warn(f"No robust error or p-value for {listing(np.compress(lone, fit.names))}: {cause}.", LoneConversationWarning)

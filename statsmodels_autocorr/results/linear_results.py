@@ -1,0 +1,249 @@
+"""The results of least squares."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import linalg
+from statsmodels.iolib.summary import Summary
+from statsmodels.regression import linear_model
+from statsmodels.stats.outliers_influence import OLSInfluence
+
+from ..arrays import Array
+from ..data.source import Source
+from ..estimation.least_squares import LeastSquaresFit
+from ..exceptions import UnavailableError
+from ..report.summary import basic_summary
+from . import inherited
+from .clustered_results import ClusteredResults, refused
+from .new_data import NewData, NewRows, labelled
+from .prediction import Prediction
+
+USE_F_TEST = "Use compare_f_test, which is clustered."
+USE_COV_TYPE = "Use bse, under the cov_type that you want."
+
+
+class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model.RegressionResultsWrapper):
+    """The results of ``ols`` and ``wls``."""
+
+    _fit: LeastSquaresFit
+
+    def _start_statsmodels(self, model: Any) -> None:
+        fit = self._fit
+        inherited.OLSResults.__init__(self, model, fit.params.copy(), fit.to_params @ fit.to_params.T)
+        self.scale = float(fit.statistic.ssr / fit.statistic.df_resid)
+
+    @cached_property
+    def eigenvals(self) -> Array:
+        """The eigenvalues of X′WX, largest first."""
+        return np.linalg.svd(self._fit.basis.triangle, compute_uv=False) ** 2
+
+    @property
+    def nobs(self) -> int:  # type: ignore[override]
+        """The number of turns used."""
+        return self._fit.sample.nobs
+
+    @property
+    def ssr(self) -> float:
+        """The whitened residuals' sum of squares."""
+        return self._fit.basis.ssr
+
+    @cached_property
+    def centered_tss(self) -> float:
+        """The response's sum of squares around its mean."""
+        return super().centered_tss if self._fit.n_absorbed else self._fit.basis.centered_tss
+
+    @cached_property
+    def uncentered_tss(self) -> float:
+        """The response's sum of squares."""
+        return super().uncentered_tss if self._fit.n_absorbed else self._fit.basis.uncentered_tss
+
+    @property
+    def rsquared_within(self) -> float:
+        """The share explained of the variance that is left within the absorbed factor."""
+        if not self._fit.n_absorbed:
+            raise UnavailableError("rsquared_within needs absorb=.")
+        return 1 - self.ssr / self._fit.basis.uncentered_tss
+
+    @property
+    def llf(self) -> float:
+        """The Gaussian log-likelihood, which treats turns as independent."""
+        with np.errstate(divide="ignore"):
+            log_variance = np.log(2 * np.pi * self.ssr / self.nobs)
+        return (self._fit.sample.log_weights - self.nobs * (log_variance + 1)) / 2
+
+    @property
+    def wresid(self) -> pd.Series:
+        """The residuals times the root of the weights."""
+        return self._fit.statistic.shards.only("resid").rows[:, -1].copy()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The residuals."""
+        return self.wresid / np.sqrt(self.model.weights)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted values, with any absorbed effects."""
+        return self._fit.designs.only("fittedvalues").response - self.resid
+
+    @property
+    def fvalue(self) -> float:
+        """The F statistic of all terms but the constant, under ``cov_type``."""
+        return self._inference.overall.fvalue
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of the test of all terms but the constant."""
+        return self._inference.overall.pvalue
+
+    def compare_f_test(self, restricted: "LinearResults") -> tuple[float, float, int]:
+        """Test this model against a smaller one that is nested in it, under ``cov_type``. It replaces ``anova_lm``.
+
+        Parameters
+        ----------
+        restricted : LinearResults
+            A fit of the same response on the same rows, with the same weights and absorbed effects.
+
+        Returns
+        -------
+        f_value, p_value : float
+        df_diff : int
+            The number of constraints.
+
+        Examples
+        --------
+        >>> df = sma.datasets.conversations()
+        >>> small, large = (smf.ols(f, df, groups="conv").fit() for f in ("metric ~ 1", "metric ~ label + turn"))
+        >>> large.compare_f_test(small)[2]
+        2
+        """
+        if not isinstance(other := getattr(restricted, "_fit", None), LeastSquaresFit):
+            raise ValueError("compare_f_test takes this package's least-squares fits. Pass statsmodels' through wrap.")
+        large, small = (fit.designs.only("compare_f_test") for fit in (self._fit, other))
+        if not (large.index.equals(small.index) and np.array_equal(large.response, small.response)):
+            raise ValueError(
+                f"The fits differ in their response or rows ({len(large.index):,} and {len(small.index):,} of them). "
+                "Fit both on the rows that are complete for the larger model."
+            )
+        own, others = (fit.statistic.shards.only().rows[:, :-1] for fit in (self._fit, other))
+        # The smaller model's orthonormal columns keep their length in this one's basis only if they lie in its span.
+        overlap = own.T @ others
+        same_rest = np.array_equal(large.weights, small.weights) and self._fit.n_absorbed == other.n_absorbed  # type: ignore[arg-type]
+        if not (same_rest and own.shape[1] > others.shape[1] and np.allclose((overlap**2).sum(axis=0), 1, 1e-9)):
+            raise ValueError(
+                "The restricted model needs fewer columns, all within this model's, and the same weights and absorb."
+            )
+        test = self._inference.joint(np.linalg.solve(self._fit.to_params.T, linalg.null_space(overlap.T)).T)
+        return test.fvalue, test.pvalue, test.df_num
+
+    def predict(self, exog: NewData | None = None, transform: bool = True) -> pd.Series | Array:
+        """Predicted values, with any absorbed effects added.
+
+        Parameters
+        ----------
+        exog : DataFrame, dict or array_like, optional
+            New data. By default the rows of the fit.
+        transform : bool, default True
+            Pass ``exog`` through the formula.
+
+        Examples
+        --------
+        >>> res = smf.ols("metric ~ label", sma.datasets.conversations(effect=1), groups="conv").fit()
+        >>> res.predict({"label": [0, 1]}).round(1).abs().tolist()
+        [0.0, 1.0]
+        """
+        if exog is None:
+            return self.fittedvalues
+        new = NewRows.of(self._fit, exog, transform)
+        if self._fit.n_absorbed:
+            return labelled(self._predict_with_effects(new), new.labels)
+        return labelled(self._fit.regressors.restrict(new.rows) @ self._fit.params, new.labels)
+
+    def _predict_with_effects(self, new: NewRows) -> Array:
+        """The fitted value of a row of the same level, plus the change from that row's regressors to the new ones."""
+        design = self._fit.designs.only("predict")
+        factor, name = design.absorbed[0], design.absorbed[0].ids.name
+        if not (isinstance(new.source, Source) and design.absorbed_by_name[0]):
+            raise UnavailableError("With absorb=, predict on new data needs a formula, and absorb as a column's name.")
+        levels = new.source.column(name, "absorb")
+        places = factor.ids.get_indexer(levels)
+        if (unseen := (places < 0) & levels.notna()).any():
+            raise ValueError(f"{name!r} has the value {levels[unseen].iloc[0]}, whose effect was not estimated.")
+        anchors = factor.first_rows[places]
+        changes = np.where(places[:, None] < 0, np.nan, new.rows - design.regressors[:, anchors].T)
+        return self.fittedvalues[anchors] + self._fit.regressors.restrict(changes) @ self._fit.params
+
+    def get_prediction(
+        self,
+        exog: NewData | None = None,
+        transform: bool = True,
+        weights: ArrayLike | None = None,
+        row_labels: ArrayLike | None = None,
+    ) -> Prediction:
+        """Predicted means, with errors and intervals under ``cov_type``.
+
+        Parameters
+        ----------
+        exog, transform
+            As in ``predict``.
+        weights : array_like, optional
+            The new rows' weights, taken as inverse variances in the intervals of new observations. Without them a
+            new row has the weighted mean of the squared residuals as its variance.
+        row_labels : array_like, optional
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
+        >>> res.get_prediction({"label": [0, 1]}).conf_int().shape
+        (2, 2)
+        """
+        fit = self._fit
+        if fit.n_absorbed:
+            raise UnavailableError("An absorbed effect rests on one conversation, so predictions have no honest error.")
+        new = NewRows.of(fit, exog, transform)
+        # Weights that count each conversation once say nothing about a turn's variance.
+        if weights is None and exog is None and not fit.sample.layout.equal_groups:
+            weights = self.model.weights
+        var_resid = self.scale / np.asarray(fit.mean_weight if weights is None else weights)
+        estimates = self._inference.estimates(fit.regressors.restrict(new.rows))
+        return Prediction(estimates, new.labels if row_labels is None else row_labels, var_resid=var_resid)
+
+    def get_influence(self) -> OLSInfluence:
+        """statsmodels' influence of single turns. For whole conversations, use ``group_influence``."""
+        design = self._fit.designs.only("get_influence")
+        if design.absorbed or design.weights is not None:
+            raise UnavailableError("get_influence knows no weights or absorbed effects. Use group_influence().")
+        return linear_model.OLS(self.model.data.orig_endog, self.model.data.orig_exog).fit().get_influence()
+
+    def _standard_summary(self, **options: Any) -> Summary:
+        if self._fit.designs.in_memory:
+            return super()._standard_summary(**options)
+        figures = {"R-squared": self.rsquared, "Adj. R-squared": self.rsquared_adj, "F-statistic": self.fvalue}
+        figures |= {"Prob (F-statistic)": self.f_pvalue, "Log-Likelihood": self.llf, "AIC": self.aic, "BIC": self.bic}
+        return basic_summary(self, "Least Squares", figures, **options)
+
+    def _measures(self) -> dict[str, float]:
+        return {"rsquared": self.rsquared} | ({"rsquared_within": self.rsquared_within} if self._fit.n_absorbed else {})
+
+    def _model_notes(self) -> Iterator[str]:
+        if self._fit.n_absorbed:
+            yield (
+                f"{self._fit.n_absorbed:,} fixed effects are absorbed. The within R-squared is "
+                f"{self.rsquared_within:.3f}, and the F-statistic leaves the effects out."
+            )
+        yield "The likelihood, AIC, BIC and any residual tests above treat turns as independent."
+
+    compare_lr_test = refused("compare_lr_test", USE_F_TEST)
+    compare_lm_test = refused("compare_lm_test", USE_F_TEST)
+    el_test = refused("el_test", "Use t_test or wild_test.")
+    conf_int_el = refused("conf_int_el", "Use conf_int or wild_test.")
+    outlier_test = refused("outlier_test", "Use group_influence.")
+    HC0_se = HC1_se = HC2_se = HC3_se = cov_HC0 = cov_HC1 = cov_HC2 = cov_HC3 = refused("An HC error", USE_COV_TYPE)

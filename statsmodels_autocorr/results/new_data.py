@@ -1,0 +1,66 @@
+"""New data for a prediction, as rows of the fit's design."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..data.build import as_columns
+from ..data.formulas.coding import Coding
+from ..data.source import Source, numbers
+from ..estimation.fit import Fit
+from ..hints import Frame
+
+NewData: TypeAlias = Frame | pd.Series | ArrayLike
+
+
+class NewRows(NamedTuple):
+    rows: Array  # over all the design's columns, those without an estimate too
+    labels: pd.Index | None  # arrays have none
+    source: Source | None  # the frame, if a formula read one
+
+    @classmethod
+    def of(cls, fit: Fit, exog: NewData | None, transform: bool) -> "NewRows":
+        """Without ``exog``, the rows of the fit."""
+        names, coding = fit.regressors.all_names, fit.regressors.coding
+        if exog is None:
+            design = fit.designs.only("A prediction without new data")
+            return cls(design.regressors.T, design.index, None)
+        if not (transform and coding):
+            return cls(*_from_arrays(fit, exog), None)
+        source = _as_source(exog, coding)
+        rows = coding.for_new_data(source) if len(source) else np.empty((0, len(coding.names)))
+        wanted = [coding.names.index(name) for name in names]
+        return cls(rows if len(wanted) == rows.shape[1] else rows[:, wanted], source.index, source)
+
+
+def _as_source(exog: NewData, coding: Coding) -> Source:
+    """A frame, a mapping, or a Series that is one row or one named column."""
+    if isinstance(exog, pd.Series):
+        return Source(exog.to_frame() if exog.name in coding.formula.columns else exog.to_frame().T.infer_objects())
+    if isinstance(exog, Mapping) and all(np.ndim(value) == 0 for value in exog.values()):
+        return Source(pd.DataFrame([exog]))
+    return Source(exog)
+
+
+def _from_arrays(fit: Fit, exog: NewData) -> tuple[Array, pd.Index | None]:
+    names, basis = fit.regressors.all_names, fit.regressors.basis
+    if np.ndim(exog) < 2 and len(names) > 1:  # type: ignore[arg-type]
+        exog = exog.to_frame().T if isinstance(exog, pd.Series) else np.atleast_2d(exog)  # type: ignore[arg-type]
+    frame = as_columns(exog, "x1").rename(columns=str)
+    if isinstance(exog, pd.DataFrame) and set(names) <= set(frame.columns):
+        frame = frame[names]
+    if frame.shape[1] not in (len(names), len(basis.kept)):
+        raise ValueError(f"exog must have the model's {len(names)} columns, not {frame.shape[1]}.")
+    rows = np.column_stack([numbers(column, "The column") for _, column in frame.items()])
+    if frame.shape[1] < len(names):
+        # Only the kept columns were given, so the others are as in the fit.
+        rows = np.hstack([rows, rows @ basis.aliases])[:, np.argsort([*basis.kept, *basis.dropped])]
+    return rows, frame.index if isinstance(exog, pd.DataFrame | pd.Series) else None
+
+
+def labelled(values: Array, labels: pd.Index | None) -> pd.Series | Array:
+    return values if labels is None else pd.Series(values, index=labels)

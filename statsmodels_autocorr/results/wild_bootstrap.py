@@ -1,0 +1,65 @@
+"""The wild cluster bootstrap, as a method of a result."""
+
+import numpy as np
+
+from ..exceptions import LoneConversationWarning, OptionError, warn
+from ..hints import Seed
+from ..inference import wild
+from ..options import as_seed, check_choice, check_count, check_flag
+from .analysis import Result
+from .hypotheses import Hypothesis, constraints
+
+
+def wild_test(
+    self: Result,
+    hypothesis: Hypothesis,
+    n_boot: int = 9999,
+    *,
+    weights: str = "rademacher",
+    jackknife: bool = False,
+    rng: Seed = 0,
+) -> wild.WildTest:
+    """The restricted wild cluster bootstrap-t of one coefficient or contrast, for least squares.
+
+    Parameters
+    ----------
+    hypothesis : str or array_like
+        A term, or one constraint as in ``t_test``, such as ``"a - b = 1"``.
+    n_boot : int, default 9999
+        The number of draws. If there are no more possible ones than this, each is used once.
+    weights : {"rademacher", "webb"}
+        Webb's six-point weights give finer p-values under about 12 conversations.
+    jackknife : bool, default False
+        Transform the scores by the jackknife (WCR-S), which is more reliable when leverage is uneven.
+    rng : int or numpy.random.Generator, default 0
+
+    Returns
+    -------
+    WildTest
+        With ``pvalue`` and ``conf_int()``.
+
+    Examples
+    --------
+    >>> res = smf.ols("metric ~ label", sma.datasets.conversations(10), groups="conv").fit()
+    >>> res.wild_test("label").n_boot
+    1024
+    """
+    analysis = self._inference.analysis
+    if not analysis.is_linear:
+        raise OptionError("wild_test is for the coefficients of ols and wls. Fit one of those with the same formula.")
+    analysis.one_way_groups("wild_test")
+    matrix, constants = constraints(self._inference, hypothesis)
+    if len(matrix) != 1:
+        raise ValueError("wild_test takes one constraint. Use f_test for several.")
+    test = wild.wild_test(
+        analysis.statistic,
+        analysis.contrasts(matrix),
+        constants[0],
+        check_count("n_boot", n_boot),
+        check_choice("weights", weights, wild.WEIGHTS),
+        check_flag("jackknife", jackknife),
+        as_seed(rng),
+    )
+    if np.isnan(test.se):
+        warn(f"{hypothesis!s} has no clustered error, so it has no wild bootstrap test.", LoneConversationWarning)
+    return test
