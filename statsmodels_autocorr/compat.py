@@ -25,7 +25,7 @@ class ModelData(PandasData):
         self.endog, self.exog, self.k_constant = endog.view(), exog.view(), 0
         self.endog.flags.writeable = self.exog.flags.writeable = False
         self.ynames, self.xnames, self.row_labels = ynames, list(xnames), row_labels
-        self.formula_frames: list[Any] = []  # what holds the formula's columns on these rows, if anything does
+        self.coding: Any = None  # a formula's, on these rows
 
     @cached_property
     def orig_endog(self) -> pd.Series | None:
@@ -42,9 +42,9 @@ class ModelData(PandasData):
     @property
     def frame(self) -> pd.DataFrame:
         """The formula's columns on the rows used, where other packages look for them."""
-        if not self.formula_frames or self.row_labels is None:
+        if self.coding is None or self.row_labels is None:
             raise UnavailableError("This model holds no frame.")
-        return pd.DataFrame(self.formula_frames[0].columns).set_axis(self.row_labels)
+        return self.coding.frame.set_axis(self.row_labels)
 
     @property
     def model_spec(self) -> Any:

@@ -59,6 +59,8 @@ def ols(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.ols("metric ~ label", df, groups="conv", time="turn").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)
@@ -97,6 +99,8 @@ def wls(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.wls("metric ~ label", df, groups="conv", weights="equal_groups").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)
@@ -134,6 +138,8 @@ def logit(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.logit("label ~ metric", df, groups="conv").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)
@@ -169,6 +175,8 @@ def probit(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.probit("label ~ metric", df, groups="conv").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)
@@ -216,6 +224,8 @@ def glm(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.glm("label ~ metric", df, groups="conv", family="poisson").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)
@@ -259,6 +269,8 @@ def corr(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.corr("metric ~ label", df, groups="conv").fit()
     >>> bool(res.pvalues.iloc[-1] < 0.05)

@@ -14,7 +14,6 @@ from ..arrays import Array, per_contrast, quadratic, ratio
 from ..shards import Deferred, Shards
 from .estimates import Estimates, Rival
 from .response import ResponseFacts
-from .whitened_rows import RegressionScores
 
 # Rows are rare when their weights are more skewed than this. The margin keeps rounding from deciding an exact tie.
 WEIGHT_SKEW = 0.5 + 1e-9
@@ -65,12 +64,6 @@ class MisfitGuard(Guard):
         return [Rival(plain.se * widening, plain.df, misfits, misfits)] if misfits.any() else []
 
 
-def level_sums(shard: RegressionScores, way: int) -> tuple[Array, Array, Array]:
-    """The totals of [Q, e], the cross-products of their per-conversation totals, and the ordered pairs of turns."""
-    totals, sizes = shard.totals(way), shard.sizes(way)
-    return totals.sum(axis=-2), totals.mT @ totals, (sizes * (sizes - 1.0)).sum(axis=-1)
-
-
 def skewness(n: Array, first: Array, second: Array, third: Array) -> Array:
     """From the sums of the first three powers; 0 for a constant."""
     mean = first / n
@@ -98,7 +91,7 @@ class ResidualGuard(Guard):
     def __init__(self, shards: Shards[Any], nobs: Array, way_sizes: Array, ssr: Array, response: ResponseFacts) -> None:
         self.shards, self.nobs, self.way_sizes, self.ssr, self.response = shards, nobs, way_sizes, ssr, response
         self._residual_powers = shards.defer(methodcaller("residual_powers"))
-        self._levels = [Deferred(shards, level_sums, way) for way in range(len(way_sizes))]
+        self._levels = [Deferred(shards, methodcaller("level_sums", way)) for way in range(len(way_sizes))]
 
     @property
     def tail(self) -> Array:

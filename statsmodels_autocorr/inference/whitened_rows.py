@@ -15,9 +15,14 @@ from .moments import Block, reduce_rows
 class RegressionScores(GroupScores):
     """Scores with the further sums over rows that the guard reads. A contrast c weighs the rows by a = Qc."""
 
-    @abstractmethod
     def totals(self, way: int = 0) -> Array:
-        """Each conversation's sums of [Q, e]."""
+        """Each conversation's sums of [Q, e]. Scores that override ``level_sums`` need none."""
+        raise NotImplementedError
+
+    def level_sums(self, way: int) -> tuple[Array, Array, Array]:
+        """The totals of [Q, e], the cross-products of their per-conversation totals, and the ordered pairs of turns."""
+        totals, sizes = self.totals(way), self.sizes(way)
+        return totals.sum(axis=-2), totals.mT @ totals, (sizes * (sizes - 1.0)).sum(axis=-1)
 
     @abstractmethod
     def residual_powers(self) -> Array:

@@ -5,12 +5,14 @@ import inspect
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from statsmodels.base.model import Model
 
+from ..arrays import Array
 from ..compat import ModelData, PreparedModel
 from ..data.build import from_arrays
 from ..data.design import Design, Roles
@@ -32,6 +34,18 @@ Scope = int | Mapping[str, Any]
 COMMON_OPTIONS = ("groups", "time", "series", "metric", "subset", "missing")
 ROLES = {field.name for field in fields(Roles)}
 ROW_ATTRIBUTES = ("endog", "exog", "wendog", "wexog", "weights")
+
+
+# For each statsmodels model that ``wrap`` takes, ours. A model enters by naming its ``pooled_class``.
+COUNTERPARTS: dict[type[Model], type["ClusteredModel[Any]"]] = {}
+
+
+class FittedParts(NamedTuple):
+    """What ``wrap`` takes from a statsmodels model, beside its regressors."""
+
+    responses: dict[str, Array]
+    per_row: dict[str, Array]  # by role, such as "weights"
+    options: dict[str, Any]
 
 
 def caller_scope(eval_env: Scope) -> Mapping[str, Any]:
@@ -57,8 +71,14 @@ class ClusteredModel(PreparedModel, Generic[Results]):
     takes_trials: ClassVar[bool] = False  # a response of successes and failures
     takes_ordered_response: ClassVar[bool] = False
     analysis_class: ClassVar[type[Analysis]] = Analysis
+    pooled_class: ClassVar[type[Model]]  # statsmodels' own model of this kind
     results_class: type[Results]
     formula: str
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "pooled_class" in vars(cls):
+            COUNTERPARTS[cls.pooled_class] = cls
 
     def __init__(self, endog: ArrayLike, exog: ArrayLike, *, groups: Variables, **options: Any) -> None:
         roles, own = self._read_options({"groups": groups, **options})
@@ -89,6 +109,15 @@ class ClusteredModel(PreparedModel, Generic[Results]):
         model = cls.__new__(cls)
         model._start(designs, coding, **own)
         return model
+
+    @classmethod
+    def read_fitted(cls, model: Model) -> FittedParts:
+        """The parts of a ``pooled_class`` model, if it has nothing that this one cannot honour."""
+        offset = getattr(model, "offset", None)
+        if offset is not None and "offset" not in cls.own_options:
+            raise OptionError(f"wrap cannot take an offset in {cls.__name__}. Subtract it from the response.")
+        name = model.endog_names if isinstance(model.endog_names, str) else model.endog_names[0]
+        return FittedParts({name: model.endog}, {} if offset is None else {"offset": offset}, {})
 
     @classmethod
     def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
@@ -128,8 +157,7 @@ class ClusteredModel(PreparedModel, Generic[Results]):
             exog = design.regressors[regressors.reported].T
             data = ModelData(design.response, exog, fit.response_name, fit.names, design.index)
             self._initialise_statsmodels(data, **self._statsmodels_options(design))
-            if regressors.coding and regressors.coding.covers(len(design.index)):
-                data.formula_frames.append(regressors.coding)
+            data.coding = design.coding
         else:
             # statsmodels insists on rows, so it gets two empty ones, which are then taken away.
             data = ModelData(np.zeros(2), np.zeros((2, len(fit.names))), fit.response_name, fit.names, pd.RangeIndex(2))
@@ -193,6 +221,8 @@ class ClusteredModel(PreparedModel, Generic[Results]):
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> model = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv")
         >>> model.fit().cov_type, model.fit("hac-panel", maxlags=8).cov_type
         ('guarded', 'hac-panel')

@@ -136,6 +136,7 @@ class Correlation(ClusteredModel[CorrelationResults], Model):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations()
     >>> sma.Correlation(df.metric, df.label, groups=df.conv).fit().n_groups
     200

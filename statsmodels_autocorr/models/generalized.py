@@ -23,7 +23,7 @@ from ..hints import Variables
 from ..options import check_count, suggestion
 from ..results.generalized_results import GeneralizedResults, GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel
+from .clustered_model import ClusteredModel, FittedParts
 
 Results = TypeVar("Results", bound=GeneralizedResults)
 FamilyName: TypeAlias = Family | type[Family] | str | None
@@ -41,7 +41,6 @@ class Generalized(ClusteredModel[Results]):
     """The columns are checked by least squares, in whose basis Newton's method then runs."""
 
     fit_options = ("maxiter", "disp")
-    pooled_class: ClassVar[type[LikelihoodModel]]
     _fit: LeastSquaresFit
 
     def _choose_family(self, design: Design, **own: Any) -> Family:
@@ -98,6 +97,7 @@ class Logit(Binary[LogitResults], discrete_model.Logit):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations().assign(const=1)
     >>> sma.Logit(df.label, df[["const", "metric"]], groups=df.conv).fit().n_groups
     200
@@ -116,6 +116,7 @@ class Probit(Binary[ProbitResults], discrete_model.Probit):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations().assign(const=1)
     >>> sma.Probit(df.label, df[["const", "metric"]], groups=df.conv).fit().n_groups
     200
@@ -151,6 +152,7 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations().assign(const=1)
     >>> sma.GLM(df.label, df[["const", "metric"]], "poisson", groups=df.conv).fit().n_groups
     200
@@ -184,6 +186,20 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
         if "trials" in design.extras and not isinstance(family, families.Binomial):
             raise ValueError("Only the binomial family takes two responses, successes and failures.")
         return family
+
+    @classmethod
+    def read_fitted(cls, model: generalized_linear_model.GLM) -> FittedParts:
+        if np.any(model.freq_weights != 1):
+            raise OptionError("wrap cannot take freq_weights: repeated turns have no order. Repeat the rows instead.")
+        responses, per_row, _ = super().read_fitted(model)
+        if model.exposure is not None:
+            per_row["exposure"] = np.exp(model.exposure)
+        if (model.var_weights != 1).any():
+            per_row["weights"] = model.var_weights
+        if (model.n_trials != 1).any():
+            successes = model.endog * model.n_trials
+            responses = dict.fromkeys(responses, successes) | {"failures": model.n_trials - successes}
+        return FittedParts(responses, per_row, {"family": model.family})
 
     def initialize(self) -> None:
         self.wnobs = len(self.exog)

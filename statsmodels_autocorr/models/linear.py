@@ -13,7 +13,7 @@ from ..exceptions import AutocorrWarning, OptionError, warn
 from ..hints import Variable, Variables
 from ..results.linear_results import LinearResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel
+from .clustered_model import ClusteredModel, FittedParts
 
 
 def _without_intercept(design: Design) -> Design:
@@ -53,12 +53,13 @@ class OLS(LeastSquares, linear_model.OLS):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations().assign(const=1)
     >>> sma.OLS(df.metric, df[["const", "label"]], groups=df.conv).fit().n_groups
     200
     """
 
-    own_options = ("absorb",)
+    own_options, pooled_class = ("absorb",), linear_model.OLS
     takes_dask = True
 
 
@@ -76,17 +77,22 @@ class WLS(LeastSquares, linear_model.WLS):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations().assign(const=1)
     >>> sma.WLS(df.metric, df[["const", "label"]], "equal_groups", groups=df.conv).fit().n_groups
     200
     """
 
-    own_options = ("weights", "absorb")
+    own_options, pooled_class = ("weights", "absorb"), linear_model.WLS
 
     def __init__(
         self, endog: ArrayLike, exog: ArrayLike, weights: Variable | None = None, *, groups: Variables, **options: Any
     ) -> None:
         super().__init__(endog, exog, groups=groups, weights=weights, **options)
+
+    @classmethod
+    def read_fitted(cls, model: linear_model.WLS) -> FittedParts:
+        return super().read_fitted(model)._replace(per_row={"weights": model.weights})
 
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:
         if design.weights is None:

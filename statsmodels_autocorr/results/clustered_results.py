@@ -204,6 +204,8 @@ class ClusteredResults:
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
         >>> res.get_robustcov_results("CR1").df_inference.tolist()
         [199.0, 199.0]
@@ -220,6 +222,8 @@ class ClusteredResults:
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
         >>> res.summary_frame().columns[:7].tolist()
         ['coef', 'se', 't', 'df', 'p', 'ci_low', 'ci_high']
@@ -297,6 +301,8 @@ class ClusteredResults:
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
         >>> "200 conversations" in str(res.summary())
         True

@@ -1,12 +1,12 @@
 """The dependence that a fit reports: the pooled ρ₁ of its residuals, and Schessl's (2026) ρ₁ and n_eff by term."""
 
+import re
 from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.formulas.formula import scan
 from ..estimation.basis import Basis, Pooled
 from ..estimation.fit import Fit
 from ..estimation.metrics import MetricSums
@@ -41,9 +41,9 @@ class Dependence:
         columns = dict(zip(self.fit.names, self._columns, strict=True))
         many_valued = {name for name, j in columns.items() if self._sums.is_many_valued(j)}
         counters = {name for name in many_valued if self._sums.counts_turns(columns[name])}
-        clocks = {*counters, *self.fit.sample.layout.time_names}
-        parts = {name: {name, *(use.name for use in scan(name)[0])} for name in many_valued}
-        return np.array([name in many_valued and clocks.isdisjoint(parts[name]) for name in columns], bool)
+        clocks = [rf"(?<!\w){re.escape(str(name))}(?!\w)" for name in (*counters, *self.fit.sample.layout.time_names)]
+        made_from_turn = {name for name in many_valued if any(re.search(clock, name) for clock in clocks)}
+        return np.array([name in many_valued - made_from_turn for name in columns], bool)
 
     @property
     def metrics(self) -> list[Hashable]:

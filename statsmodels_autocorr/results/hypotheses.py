@@ -74,6 +74,8 @@ def t_test(self: Result, r_matrix: Hypothesis, cov_p: None = None, use_t: bool |
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
     >>> bool(res.t_test("label = 0.3").pvalue > 0.05)
     True
@@ -113,6 +115,9 @@ def wald_test(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
     >>> res.wald_test(np.eye(4)[1:3]).df_num
     2
@@ -158,6 +163,8 @@ def wald_test_terms(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
     >>> list(res.wald_test_terms().table.index)
     ['Intercept', 'C(conv % 3)', 'label']
@@ -205,6 +212,8 @@ def t_test_pairwise(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ C(conv % 3) + label", sma.datasets.conversations(effect=0.3), groups="conv").fit()
     >>> list(res.t_test_pairwise("C(conv % 3)").result_frame.index)
     ['1-0', '2-0', '2-1']

@@ -83,6 +83,8 @@ def group_influence(self: Result) -> GroupInfluence:
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ label", sma.datasets.conversations(30), groups="conv").fit()
     >>> res.group_influence().params_without.shape
     (30, 2)

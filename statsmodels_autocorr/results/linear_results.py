@@ -116,6 +116,8 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> df = sma.datasets.conversations()
         >>> small, large = (smf.ols(f, df, groups="conv").fit() for f in ("metric ~ 1", "metric ~ label + turn"))
         >>> large.compare_f_test(small)[2]
@@ -152,6 +154,8 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> res = smf.ols("metric ~ label", sma.datasets.conversations(effect=1), groups="conv").fit()
         >>> res.predict({"label": [0, 1]}).round(1).abs().tolist()
         [0.0, 1.0]
@@ -201,6 +205,8 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
 
         Examples
         --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> res = smf.ols("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
         >>> res.get_prediction({"label": [0, 1]}).conf_int().shape
         (2, 2)

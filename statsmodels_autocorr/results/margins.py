@@ -1,6 +1,7 @@
-"""Marginal effects, with statsmodels' options, and errors and df from the result's covariance."""
+"""Marginal effects as a result: statsmodels' options, with errors and df from the fit's covariance."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,151 +10,235 @@ from statsmodels.discrete.discrete_margins import DiscreteMargins
 from statsmodels.iolib.summary import summary_params, summary_top
 
 from ..arrays import Array
-from ..options import check_choice, check_share
-from ..report.summary import Summary
+from ..data.design import Design
+from ..data.panel import Grouping
+from ..data.variables import Regressor
+from ..exceptions import AutocorrWarning, UnavailableError, warn
+from ..hints import Variables
+from ..inference.estimates import Estimates
+from ..options import check_choice, check_share, listing, suggestion
+from ..report.facts import TableFacts
+from ..report.summary import GUARD_MARK, Summary, mark_guarded
 from .analysis import Result
+from .effects import AtExog, Curve, Effect, Points
 
 HEADINGS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
-
-
-class Margins(DiscreteMargins):
-    """statsmodels' marginal effects, as t tests. ``df`` has each effect's degrees of freedom."""
-
-    def get_margeff(
-        self, at: str = "overall", method: str = "dydx", atexog: Any = None, dummy: bool = False, count: bool = False
-    ) -> None:
-        results, fit = self.results, self.results._fit
-        at = check_choice("at", at, ("overall", "mean", "median", "zero", "all"))
-        method = check_choice("method", method, HEADINGS)
-        if (dummy or count) and (method.endswith("ex") or at in ("median", "zero")):
-            raise ValueError(f"dummy and count do not go with method={method!r} and at={at!r}.")
-        self.margeff_options = {"method": method, "at": at}
-        design, varying = fit.rows("get_margeff"), np.flatnonzero(~fit.regressors.is_constant)
-        self._names = [fit.names[j] for j in varying]
-        rows, offset, shares = _points(design, fit, at, atexog)
-        curve = _Curve(fit.link, method.startswith("ey"))
-        linear = rows @ results.params + offset
-
-        slope, bend = curve.slope(linear), curve.bend(linear)
-        effects, gradients = [], []
-        for j in varying.tolist():
-            column = design.regressors[j]
-            is_dummy = (dummy or count) and bool(((column == 0) | (column == 1)).all())
-            if (dummy and is_dummy) or (count and not is_dummy and column.min() >= 0 and (column % 1 == 0).all()):
-                low, high = (0, 1) if is_dummy else (rows[:, j] - 1, rows[:, j] + 1)
-                effect, gradient = _difference(curve, rows, linear, shares, j, results.params[j], low, high)
-            else:
-                size = rows[:, j] if method.endswith("ex") else 1
-                effect, gradient = slope * size * results.params[j], (shares * bend * size) @ rows * results.params[j]
-                gradient[j] += shares @ (slope * size)
-            effects.append(effect if at == "all" else shares @ effect)
-            gradients.append(gradient)
-        self.margeff = np.array(effects).T
-        if at != "all":
-            self._estimates = results._inference.estimates(np.array(gradients)).centred_on(self.margeff)
-            self._test = self._estimates.test()
-            self.margeff_se, self.df = self._test.se, self._test.df
-            self.margeff_cov = results._inference.covariance_of(np.array(gradients), self.margeff_se)
-
-    def _tested(self) -> Any:
-        if self.margeff_options["at"] == "all":
-            raise ValueError("With at='all' there are only the effects themselves, in margeff.")
-        return self._test
-
-    @property
-    def tvalues(self) -> Array:
-        return self._tested().statistic
-
-    @property
-    def pvalues(self) -> Array:
-        return self._tested().pvalue
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        self._tested()
-        return self._estimates.interval(check_share("alpha", alpha))
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        # statsmodels' own column names, so that code written for it still finds them.
-        names = [
-            HEADINGS[self.margeff_options["method"]],
-            "Std. Err.",
-            "z",
-            "Pr(>|z|)",
-            "Conf. Int. Low",
-            "Cont. Int. Hi.",
-        ]
-        table = np.column_stack([self.margeff, self._tested().se, self.tvalues, self.pvalues, self.conf_int(alpha)])
-        return pd.DataFrame(table, index=self._names, columns=names)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        results, options = self.results, self.margeff_options
-        left = [("Dep. Variable:", None), ("Method:", [options["method"]]), ("At:", [options["at"]])]
-        top = summary_top(results, f"{type(results.model).__name__} Marginal Effects", left, [])
-        numbers = (results, self.margeff, self._tested().se, self.tvalues, self.pvalues, self.conf_int(alpha))
-        table = summary_params(numbers, xname=self._names, alpha=alpha, use_t=results.use_t)
-        table[0][1].data = HEADINGS[options["method"]]
-        return Summary([top, table], None, [results.cov_kwds["description"]])
-
-
-class _Curve:
-    """The mean, or its logarithm, as a function of the linear predictor, with two derivatives."""
-
-    def __init__(self, link: Any, logarithm: bool) -> None:
-        self.link, self.logarithm = link, logarithm
-
-    def value(self, linear: Array) -> Array:
-        return np.log(self.link.inverse(linear)) if self.logarithm else self.link.inverse(linear)
-
-    def slope(self, linear: Array) -> Array:
-        return self.link.inverse_deriv(linear) / (self.link.inverse(linear) if self.logarithm else 1)
-
-    def bend(self, linear: Array) -> Array:
-        second = self.link.inverse_deriv2(linear)
-        return second / self.link.inverse(linear) - self.slope(linear) ** 2 if self.logarithm else second
-
-
-def _points(design: Any, fit: Any, at: str, atexog: Any) -> tuple[Array, Any, Array]:
-    """The rows at which effects are taken, their offsets, and each one's share of the average."""
-    rows, offset, weights = design.regressors.T, design.offset, design.prior_weights
-    if isinstance(atexog, Mapping):
-        rows = rows.copy(order="K")
-        for key, value in atexog.items():
-            rows[:, fit.names.index(key) if isinstance(key, str) else key] = value
-    elif atexog is not None:
-        rows, offset, weights = np.atleast_2d(np.asarray(atexog, float)), np.mean(offset), None
-        if rows.shape[1] != len(fit.names):
-            raise ValueError(f"atexog must have the model's {len(fit.names)} columns.")
-    shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
-    if at in ("overall", "all"):
-        return rows, offset, shares
-    point = (
-        shares @ rows
-        if at == "mean"
-        else np.median(rows, axis=0)
-        if at == "median"
-        else rows[0] * fit.regressors.is_constant
-    )
-    return point[None], np.sum(shares * offset), np.ones(1)
-
-
-def _difference(
-    curve: _Curve, rows: Array, linear: Array, shares: Array, j: int, coefficient: float, low: Any, high: Any
-) -> tuple[Array, Array]:
-    """The change per unit as column j goes from ``low`` to ``high``, and the gradient of its average."""
-    bottom, top = (linear + (value - rows[:, j]) * coefficient for value in (low, high))
-    below, above = (shares * curve.slope(each) / (high - low) for each in (bottom, top))
-    gradient = (above - below) @ rows
-    gradient[j] = np.sum(above * high - below * low)
-    return (curve.value(top) - curve.value(bottom)) / (high - low), gradient
+# statsmodels' own column names, so that code written for it still finds them.
+FRAME_COLUMNS = ["Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
 
 
 def get_margeff(
     self: Result,
     at: str = "overall",
     method: str = "dydx",
-    atexog: Any = None,
+    atexog: AtExog | None = None,
     dummy: bool = False,
     count: bool = False,
-) -> Margins:
-    """Marginal effects, with errors and degrees of freedom under ``cov_type``."""
-    return Margins(self, (at, method, atexog, dummy, count))
+    *,
+    variables: str | Sequence[str] | None = None,
+    by: Variables | None = None,
+) -> "Margins":
+    """Marginal effects by variable, as Stata's ``margins, dydx(*)`` and R's marginaleffects give them.
+
+    A number's effect is the whole derivative of the mean, through every interaction, power and transform that it
+    enters. A factor's effect is the change in the mean from its reference level. Errors follow ``cov_type``, by the
+    delta method. Averages use the model's weights and offsets.
+
+    Parameters
+    ----------
+    at : {"overall", "mean", "median", "zero", "all"}
+        Average the effects over the rows, take them at one point, or give each row's with no errors.
+    method : {"dydx", "eyex", "dyex", "eydx"}
+        An "e" takes the logarithm of the mean or of the variable. A factor's change is never in logarithms.
+    atexog : dict or array_like, optional
+        Values at which to hold variables, such as ``{"turn": 10}``. An additive model also takes design rows.
+    dummy, count : bool, default False
+        Give a 0/1 number's change from 0 to 1, and half a count's change from one below to one above.
+    variables : str or list of str, optional
+        By default all of them.
+    by : str, Series, array_like or list, optional
+        Average separately within each value of these columns.
+
+    Returns
+    -------
+    Margins
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.logit("label ~ metric * turn", df, groups="conv").fit()
+    >>> res.get_margeff().summary_frame().index.tolist()
+    ['metric', 'turn']
+    >>> res.get_margeff(variables="metric", by=df.turn > 10).params.index.tolist()
+    ['metric | turn = False', 'metric | turn = True']
+    """
+    at = check_choice("at", at, ("overall", "mean", "median", "zero", "all"))
+    method = check_choice("method", method, HEADINGS)
+    if (dummy or count) and (method.endswith("ex") or at in ("median", "zero")):
+        raise ValueError(f"dummy and count do not go with method={method!r} and at={at!r}.")
+    if at == "all" and by is not None:
+        raise ValueError("by= averages the effects, so it does not go with at='all'.")
+    fit = self._inference.fit
+    curve = Curve(fit.link, logarithm=method.startswith("ey"))
+    if fit.n_absorbed and not curve.is_straight:
+        raise UnavailableError(
+            f"With absorb=, method={method!r} needs the absorbed effects, which have no honest error."
+        )
+    cells, labels = _cells(fit.designs.only("get_margeff"), by)
+    points = Points(fit, at, atexog, cells)
+    if curve.logarithm and not curve.is_straight and (fit.link.inverse(points.linear) <= 0).any():
+        raise ValueError(f"method={method!r} takes the logarithm of the fitted mean, which is not always above 0.")
+    effects = {
+        variable.label: list(points.effects(curve, variable, method, dummy, count))
+        for variable in _chosen(points.source.variables, variables)
+    }
+    return Margins(self, {"method": method, "at": at}, points, effects, labels)
+
+
+def _cells(design: Design, by: Variables | None) -> tuple[Grouping, pd.DataFrame]:
+    """The sets of rows to average over, and a row of labels for each."""
+    specs = [] if by is None else by if isinstance(by, list) and len(by) <= 8 else [by]
+    if not specs:
+        return Grouping.of(pd.Series(np.zeros(len(design.index), int))), pd.DataFrame(index=[0])
+    own = design.coding.frame if design.coding else pd.DataFrame()
+    columns = [own[spec] if isinstance(spec, Hashable) and spec in own else design.lookup(spec, "by") for spec in specs]
+    for column in columns:
+        if column.hasnans:
+            raise ValueError(f"by names {column.name!r}, which is missing in some of the fit's rows. Fill those in.")
+    frame = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+    grouped = frame.groupby([column for _, column in frame.items()], observed=True)
+    codes = grouped.ngroup().to_numpy()
+    return Grouping(codes, pd.RangeIndex(grouped.ngroups)), frame.iloc[np.unique(codes, return_index=True)[1]]
+
+
+def _chosen(known: dict[str, Regressor], names: str | Sequence[str] | None) -> list[Regressor]:
+    if names is None:
+        for variable in known.values():
+            if variable.obstacle:
+                warn(f"{variable.name} is left out of the marginal effects. {variable.obstacle}", AutocorrWarning)
+        chosen = [variable for variable in known.values() if not variable.obstacle]
+    else:
+        by_name = known | {variable.label: variable for variable in known.values()}
+        chosen = []
+        for name in [names] if isinstance(names, str) else names:
+            if name not in by_name:
+                raise ValueError(f"variables names {name!r}, not one of {listing(known)}.{suggestion(name, known)}")
+            if by_name[name].obstacle:
+                raise ValueError(by_name[name].obstacle)
+            chosen.append(by_name[name])
+    if not chosen:
+        raise ValueError("The model has no variable with a marginal effect.")
+    return chosen
+
+
+class Margins(DiscreteMargins):
+    """Marginal effects, as t tests. ``regression_table`` and ``plot_forest`` take them.
+
+    Attributes
+    ----------
+    margeff, margeff_se, margeff_cov, df : ndarray
+        The effects, their errors and covariance, and each one's degrees of freedom.
+    """
+
+    def __init__(
+        self, results: Any, options: dict[str, str], points: Points, effects: dict[str, list[Effect]], by: pd.DataFrame
+    ) -> None:
+        self.results, self.margeff_options = results, options
+        listed = [effect for each in effects.values() for effect in each]
+        cells = by.reset_index(drop=True)
+        suffixes = [", ".join(f"{name} = {column.iloc[i]}" for name, column in cells.items()) for i in cells.index]
+        self._terms = {
+            label: [f"{effect.name} | {suffix}" if suffix else effect.name for effect in each for suffix in suffixes]
+            for label, each in effects.items()
+        }
+        self._index = pd.Index(self._names)
+        if cells.shape[1]:
+            keys = [(effect.name, *cell) for effect in listed for cell in cells.itertuples(index=False)]
+            self._index = pd.MultiIndex.from_tuples(keys, names=["variable", *cells.columns])
+
+        inference = results._inference
+        self._gradients = inference.fit.regressors.restrict(np.vstack([effect.gradients for effect in listed]))
+        has_estimate = ~np.isnan(self._gradients).any(axis=1)
+        if options["at"] == "all":
+            self.margeff = np.where(has_estimate, np.array([effect.by_point for effect in listed]).T, np.nan)
+            return
+        self.margeff = np.where(
+            has_estimate, np.concatenate([points.average(each.by_point) for each in listed]), np.nan
+        )
+        self._estimates = inference.estimates(self._gradients).centred_on(self.margeff)
+        self.margeff_se, self.df = self._estimates.se, self._estimates.df
+        self.margeff_cov = inference.covariance_of(self._gradients, self.margeff_se)
+
+    def get_margeff(self, *args: Any, **options: Any) -> None:
+        """Work the effects out again under other options."""
+        self.__dict__ = self.results.get_margeff(*args, **options).__dict__
+
+    @property
+    def _names(self) -> list[str]:
+        return [name for names in self._terms.values() for name in names]
+
+    @property
+    def _tested(self) -> Estimates:
+        if self.margeff_options["at"] == "all":
+            raise ValueError("With at='all' there are only the effects themselves, in margeff.")
+        return self._estimates
+
+    @property
+    def params(self) -> pd.Series:
+        """The effects, by name."""
+        return pd.Series(self._tested.effect, self._names)
+
+    @property
+    def bse(self) -> Array:
+        """Their errors."""
+        return self._tested.se
+
+    @property
+    def df_inference(self) -> Array:
+        """Their degrees of freedom."""
+        return self._tested.df
+
+    @property
+    def tvalues(self) -> Array:
+        """Their t statistics."""
+        return self._tested.test().statistic
+
+    @property
+    def pvalues(self) -> Array:
+        """Their two-sided p-values."""
+        return self._tested.test().pvalue
+
+    @property
+    def guarded(self) -> Array:
+        """Whether the guard moved each one's p-value or 95% interval."""
+        return self._tested.guarded()
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Their intervals, at the level 1 − ``alpha``."""
+        return self._tested.interval(check_share("alpha", alpha))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row an effect, with statsmodels' column names. The columns of ``by`` join the index."""
+        table = np.column_stack([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)])
+        return pd.DataFrame(table, self._index, [HEADINGS[self.margeff_options["method"]], *FRAME_COLUMNS])
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The effects as statsmodels prints them."""
+        results, options = self.results, self.margeff_options
+        left = [("Dep. Variable:", None), ("Method:", [options["method"]]), ("At:", [options["at"]])]
+        top = summary_top(results, f"{type(results.model).__name__} Marginal Effects", left, [])
+        numbers = (results, self.margeff, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha))
+        table = summary_params(numbers, xname=self._names, alpha=alpha, use_t=results.use_t)
+        table[0][1].data = HEADINGS[options["method"]]
+        notes, guarded = [results.cov_kwds["description"]], self._tested.guarded(alpha)
+        mark_guarded(table, guarded.tolist())
+        if guarded.any():
+            notes.append(f"{GUARD_MARK} The guard raised the p-value or widened the interval. The error is unchanged.")
+        return Summary([top, table], None, notes)
+
+    def _table_facts(self) -> TableFacts:
+        facts = self.results._table_facts()
+        kind = f"{facts.kind} {HEADINGS[self.margeff_options['method']]}"
+        return replace(facts, kind=kind, terms=self._terms, ratio_name="", thresholds=(), levels={})

@@ -39,6 +39,8 @@ def randomization_test(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(10).eval("treated = conv % 2")
     >>> smf.ols("metric ~ treated", df, groups="conv").fit().randomization_test("treated").n_perm
     252

@@ -40,6 +40,8 @@ def wild_test(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> res = smf.ols("metric ~ label", sma.datasets.conversations(10), groups="conv").fit()
     >>> res.wild_test("label").n_boot
     1024

@@ -179,7 +179,8 @@ def test_predict_reads_a_named_exposure(df):
     + [{"dummy": True, "count": True}, {"dummy": True, "method": "eydx", "at": "mean"}, {"atexog": {3: 0.5}}],
 )
 def test_marginal_effects_equal_statsmodels(df, model, options):
-    formula = "label ~ model + metric + count"
+    formula = "label ~ flag + x + metric + count"
+    df["flag"] = (df.model == "b") * 1
     want = getattr(plain, model)(formula, df).fit(disp=0).get_margeff(**options)
     margins = getattr(smf, model)(formula, df, groups="conv").fit("nonrobust").get_margeff(**options)
     pd.testing.assert_frame_equal(margins.summary_frame(), want.summary_frame(), rtol=1e-4)
