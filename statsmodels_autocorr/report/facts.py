@@ -56,7 +56,7 @@ class TableFacts:
         For each term that is one factor, all of its levels in order, the reference included.
     """
 
-    fitted: object
+    fitted: "Described"
     kind: str
     response: str
     terms: Mapping[str, Sequence[str]]
@@ -71,7 +71,13 @@ class TableFacts:
     levels: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
 
 
-class Reportable(Protocol):
+class Described(Protocol):
+    """Whatever gives its facts."""
+
+    def _table_facts(self) -> TableFacts: ...
+
+
+class Reportable(Described, Protocol):
     """A fit, or its marginal effects. Every array is in the order of ``params``, which is indexed by name."""
 
     @property
@@ -90,8 +96,6 @@ class Reportable(Protocol):
     def guarded(self) -> ArrayLike: ...
 
     def conf_int(self, alpha: float = 0.05) -> ArrayLike: ...
-
-    def _table_facts(self) -> TableFacts: ...
 
 
 Results: TypeAlias = Reportable | Iterable[Reportable] | Mapping[str, Reportable]

@@ -41,9 +41,11 @@ Row = list[str]
 
 def control_rows(facts: Sequence[TableFacts], shown: Sequence[str], labels: Mapping[str, str]) -> list[Row]:
     """A row of Yes and No for each factor that is absorbed, or in a model but not shown."""
-    hidden = [fixed_effects(fact, shown, labels) for fact in facts]
+    # Marginal effects may leave out a factor that their model has.
+    models = [fact.fitted._table_facts() for fact in facts]
+    hidden = [fixed_effects(model, shown, labels) for model in models]
     # A model whose dummies are in the table controls for the factor as much as one that absorbs it.
-    controlled = [fixed_effects(fact, (), labels) for fact in facts]
+    controlled = [fixed_effects(model, (), labels) for model in models]
     stubs = dict.fromkeys(effect for effects in hidden for effect in effects)
     return [[stub, *("Yes" if stub in effects else "No" for effects in controlled)] for stub in stubs]
 
@@ -113,7 +115,7 @@ def _cluster_rows(
     def stub(way: str) -> str:
         if "n_groups" in stat_labels and len(ways) == 1:
             return str(stat_labels["n_groups"])
-        if [way] == list(filter(CONVERSATION_NAME.fullmatch, ways)) and way not in term_labels:
+        if [way] == list(filter(CONVERSATION_NAME.fullmatch, ways)):
             return "Conversations"
         noun = str(stat_labels.get("n_groups", "Clusters"))
         return f"{noun} ({term_labels.get(way, way)})" if way else noun

@@ -12,7 +12,6 @@ from ..arrays import Array
 from ..options import check_share
 from .canvas import FONT, add_legend, folded, label_axes, name_rows, new_axes, series_styles
 from .facts import Results, TableFacts, name_results
-from .interim import facts_of
 from .terms import CONSTANTS, Coefficients, Piece
 from .text import one_line
 
@@ -85,17 +84,16 @@ def plot_forest(
     --------
     >>> import statsmodels_autocorr as sma
     >>> import statsmodels_autocorr.formula.api as smf
-    >>> from statsmodels_autocorr.report.forest import plot_forest
     >>> df = sma.datasets.conversations(100, 6, effect=0.3)
     >>> pooled = smf.ols("metric ~ label + C(turn)", df, groups="conv").fit()
     >>> within = smf.ols("metric ~ label + C(turn)", df, groups="conv", absorb="conv").fit()
-    >>> figure = plot_forest({"Pooled": pooled, "Within": within}, "label")
-    >>> figure = plot_forest(within, along="turn")
+    >>> figure = sma.plot_forest({"Pooled": pooled, "Within": within}, "label")
+    >>> figure = sma.plot_forest(within, along="turn")
     """
     alpha = check_share("alpha", alpha)
     named = name_results(results, model_names, "plot_forest")
     series = [
-        Intervals(name, facts_of(result), result.params, np.asarray(result.conf_int(alpha)), *style)
+        Intervals(name, result._table_facts(), result.params, np.asarray(result.conf_int(alpha)), *style)
         for (name, result), style in zip(named, series_styles(), strict=False)
     ]
     return draw(series, terms, along, reference, "estimate", alpha, ax)

@@ -64,7 +64,7 @@ def _row(cells: Sequence[str]) -> str:
 def _body(grid: Grid) -> list[str]:
     rows = grid.rows[grid.n_subheadings :]
     columns = [_column([row[j] for row in rows], letter) for j, letter in enumerate(grid.alignment)]
-    lines = []
+    lines: list[str] = []
     for position, cells in enumerate(zip(*columns, strict=True), grid.n_subheadings):
         if lines and position in grid.rules:
             lines.append("\\midrule")

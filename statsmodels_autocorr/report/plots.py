@@ -1,7 +1,7 @@
 """The figures of a screen, a diagnosis and a fit's diagnostics. Each returns its matplotlib figure."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from .canvas import (
     ORANGE,
     RED,
     add_legend,
-    folded,
     label_axes,
     name_points,
     name_rows,
@@ -79,28 +78,6 @@ def funnel(counts: pd.Series, alpha: float, ax: "Axes | None") -> "Figure":
     ax.margins(x=0.15)
     name_rows(ax, ["Tested", f"Pooled p < {alpha:g}", "Pooled FDR", "Robust (two-stage)", "Confirmed"])
     return label_axes(ax, "Metric-label pairs")
-
-
-def forest(
-    estimates: pd.Series, limits: Mapping[str, Array], terms: Any, quantity: str, alpha: float, ax: "Axes | None"
-) -> "Figure":
-    labels = (
-        terms if isinstance(terms, Mapping) else {term: term for term in ([terms] if isinstance(terms, str) else terms)}
-    )
-    rows = [estimates.index.get_loc(choose_term(term, estimates.index)) for term in labels]
-    names = [folded(str(name)) for name in labels.values()]
-    ax = new_axes(ax, 1 + 0.5 * len(rows), max(len(line) for name in names for line in name.splitlines()))
-    ax.axvline(0, color="black", linewidth=0.6)
-    styles = zip((GREY, ORANGE, GREEN, BLUE), "x^so", strict=True)
-    for k, ((kind, interval), (colour, marker)) in enumerate(zip(limits.items(), styles, strict=True)):
-        if not np.isnan(interval[rows]).all():
-            heights = np.arange(len(rows)) + 0.17 * (k - 1.5)
-            ax.hlines(heights, *interval[rows].T, color=colour, linewidth=1.3)
-            centres = np.where(np.isnan(interval[rows, 0]), np.nan, estimates.iloc[rows])
-            ax.plot(centres, heights, marker, color=colour, markersize=3.5, label=kind)
-    name_rows(ax, names)
-    add_legend(ax)
-    return label_axes(ax, f"{quantity.capitalize()}, with {100 * (1 - alpha):g}% intervals")
 
 
 def bootstrap(draws: pd.Series, estimate: float, naive_se: float, alpha: float, ax: "Axes | None") -> "Figure":

@@ -9,14 +9,11 @@ import pandas as pd
 
 from ..options import check_choice, check_count, check_flag, check_share, suggestion
 from . import footer
-from .facts import ODDS_RATIOS, Reportable, Results, name_results
-from .facts import TableFacts as Facts
-from .interim import PositionalFacts, facts_of, guarded_of
+from .facts import ODDS_RATIOS, Reportable, Results, TableFacts, name_results
 from .table import Table
 from .terms import Coefficients
 from .text import format_faithfully, format_number, format_p
 
-TableFacts = PositionalFacts
 BELOW = ("se", "ci", "p", "df")
 OTHER_PVALUES = {"naive": "naive", "chelton": "Chelton", "boot": "bootstrap", "final": "final"}
 GUARD_NOTE = "† The small-sample guard widened this p-value and interval; the error is unchanged."
@@ -139,7 +136,7 @@ def regression_table(
     >>> latex = table.as_latex()
     """
     names, listed = zip(*name_results(results, model_names, "regression_table"), strict=True)
-    facts = [facts_of(result) for result in listed]
+    facts = [result._table_facts() for result in listed]
     ratio_names = _ratio_names(facts, exponentiate, odds_ratios)
     style = CellStyle(
         below=[check_choice("below", kind, BELOW) for kind in _as_list(below)],
@@ -191,7 +188,7 @@ def _other_pvalues(pvalues: bool | str | Sequence[str]) -> list[str]:
     return [check_choice("pvalues", kind, OTHER_PVALUES) for kind in kinds]
 
 
-def _ratio_names(facts: Sequence[Facts], exponentiate: bool | Sequence[bool], odds_ratios: bool) -> list[str]:
+def _ratio_names(facts: Sequence[TableFacts], exponentiate: bool | Sequence[bool], odds_ratios: bool) -> list[str]:
     """For each result, what its exponentiated coefficients are called; nothing if they are shown as they are."""
     if check_flag("odds_ratios", odds_ratios):
         if exponentiate is not False:
@@ -212,7 +209,9 @@ def _ratio_names(facts: Sequence[Facts], exponentiate: bool | Sequence[bool], od
     return [fact.ratio_name if exponentiate else "" for fact in facts]
 
 
-def _checked_labels(labels: Mapping[str, str], coefficients: Coefficients, facts: Sequence[Facts]) -> Mapping[str, str]:
+def _checked_labels(
+    labels: Mapping[str, str], coefficients: Coefficients, facts: Sequence[TableFacts]
+) -> Mapping[str, str]:
     known = coefficients.variables()
     for fact in facts:
         known |= {fact.response, *fact.absorbed, *(way.name for way in fact.clusters)}
@@ -231,12 +230,12 @@ def _rows(labels: Mapping[str, str], columns: Sequence[Mapping[str, list[str]]],
     ]
 
 
-def _numbers(result: Reportable, fact: Facts, ratio_name: str, style: CellStyle) -> pd.DataFrame:
+def _numbers(result: Reportable, fact: TableFacts, ratio_name: str, style: CellStyle) -> pd.DataFrame:
     """A row for each coefficient, with only what the table prints: intervals and the bootstrap can take time."""
     numbers = pd.DataFrame({"estimate": result.params})
     numbers["se"] = np.asarray(result.bse)
     numbers["p"] = np.asarray(result.pvalues)
-    numbers["guarded"] = np.asarray(guarded_of(result))
+    numbers["guarded"] = np.asarray(result.guarded)
     numbers[["low", "high"]] = np.asarray(result.conf_int(style.alpha)) if "ci" in style.below else np.nan
     numbers["df"] = np.asarray(result.df_inference) if "df" in style.below else np.nan
     for kind in style.other_pvalues:
@@ -250,7 +249,7 @@ def _numbers(result: Reportable, fact: Facts, ratio_name: str, style: CellStyle)
     return numbers
 
 
-def _column(result: Reportable, fact: Facts, ratio_name: str, style: CellStyle) -> dict[str, list[str]]:
+def _column(result: Reportable, fact: TableFacts, ratio_name: str, style: CellStyle) -> dict[str, list[str]]:
     """One result's lines for each of its coefficients."""
     numbers = _numbers(result, fact, ratio_name, style)
     return {name: _cells(row, style) for name, row in zip(numbers.index, numbers.to_dict("records"), strict=True)}

@@ -110,10 +110,13 @@ class Coefficients:
                     self.pieces.setdefault(name, pieces_of(term, name) if fact.from_formula else [])
         self.thresholds = list(dict.fromkeys(name for fact in facts for name in fact.thresholds))
         self.pieces |= {name: [] for name in self.thresholds}
+        short_names: dict[str, list[str]] = {}
         for name, pieces in self.pieces.items():
             self.meanings.setdefault(name, [name])
             if any(piece.is_factor for piece in pieces):
-                self.meanings.setdefault(":".join(piece.variable for piece in pieces), []).append(name)
+                short_names.setdefault(":".join(piece.variable for piece in pieces), []).append(name)
+        # Where one model has turn and another C(turn), "turn" is the first.
+        self.meanings = short_names | self.meanings
         if self.thresholds:
             self.meanings.setdefault("thresholds", self.thresholds)
 

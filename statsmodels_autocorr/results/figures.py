@@ -1,47 +1,103 @@
 """A result's figures: which of its numbers each one shows."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ..estimation.metrics import metric_series
 from ..inference.autocorrelation import by_lag
-from ..options import check_count, check_share
-from ..report import plots
-from .analysis import Result
+from ..inference.estimates import Estimates
+from ..options import check_choice, check_count, check_share
+from ..report import forest, plots
+from ..report.canvas import BLUE, GREEN, GREY, ORANGE
+from ..report.facts import Described
+from .analysis import Inference, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
+INTERVAL_STYLES = {"naive": (GREY, "x"), "Chelton": (ORANGE, "^"), "bootstrap": (GREEN, "s"), "robust": (BLUE, "o")}
+
+
+class DescribedResult(Result, Described, Protocol):
+    """A result that also says what its coefficients are."""
+
+
 def plot_forest(
-    self: Result, terms: Sequence[str] | Mapping[str, str] | None = None, alpha: float = 0.05, ax: "Axes | None" = None
+    self: DescribedResult,
+    terms: forest.Terms | None = None,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+    *,
+    intervals: str | Sequence[str] = ("naive", "Chelton", "bootstrap", "robust"),
+    along: str | None = None,
+    reference: Hashable | None = None,
 ) -> "Figure":
-    """Plot each coefficient with its naive, Chelton, bootstrap and robust intervals.
+    """Plot each coefficient with its naive, Chelton, bootstrap and robust intervals, or with some of them.
+
+    To put several results side by side, use :func:`statsmodels_autocorr.plot_forest`.
 
     Parameters
     ----------
-    terms : list of str or dict, optional
-        The coefficients to show, or a mapping from them to labels. By default all but the constant.
+    terms : str, list of str or dict, optional
+        The coefficients or whole terms to show, or a mapping from coefficients to labels. By default all but the
+        constant.
     alpha : float, default 0.05
         One less the intervals' level.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure, sized for one column of a paper.
+    intervals : {"naive", "Chelton", "bootstrap", "robust"}, or a list of them
+        Which to draw; by default all four. "robust" is the result's own interval, or the default covariance's if its
+        own is the naive or Chelton one.
+    along : str, optional
+        In place of ``terms``, a factor such as ``"event"`` or an interaction such as ``"year:treated"``. Its
+        coefficients are drawn against its values, as in an event study.
+    reference : optional
+        With ``along``, the level that was left out. It is needed only for an interaction.
 
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(100, 6, effect=0.3)
+    >>> res = smf.ols("metric ~ label + C(turn)", df, groups="conv", time="turn").fit()
+    >>> figure = res.plot_forest("label")
+    >>> figure = res.plot_forest(along="turn", intervals="robust")
     """
-    analysis, robust = self._inference.analysis, self._inference.robust
-    fit = analysis.fit
-    kinds = {"naive": analysis.naive, "Chelton": analysis.chelton, "bootstrap": analysis.bootstrapped}
-    kinds[f"robust ({robust.covariance.name})"] = robust.coefficients
-    limits = {label: estimates.interval(check_share("alpha", alpha)) for label, estimates in kinds.items()}
-    if terms is None:
-        terms = list(np.compress(fit.regressors.shown, fit.names))
-    return plots.forest(pd.Series(analysis.params, fit.names), limits, terms, analysis.quantity, alpha, ax)
+    alpha = check_share("alpha", alpha)
+    asked = [intervals] if isinstance(intervals, str) else intervals
+    kinds = [check_choice("intervals", kind, INTERVAL_STYLES) for kind in asked]
+    if not kinds:
+        raise ValueError("intervals names no kind of interval.")
+    inference, facts = self._inference, self._table_facts()
+    params = pd.Series(inference.analysis.params, inference.fit.names)
+    series = []
+    for kind in kinds:
+        name = f"robust ({inference.robust.covariance.name})" if kind == "robust" else kind
+        limits = _estimates_of_kind(inference, kind).interval(alpha)
+        # Beside other kinds, a marker without an interval would pass for a very narrow one.
+        shown = params.where(~np.isnan(limits[:, 0])) if len(kinds) > 1 else params
+        series.append(forest.Intervals(name, facts, shown, limits, *INTERVAL_STYLES[kind]))
+    if terms is None and along is None:
+        terms = [name for name in facts.described if name not in facts.thresholds]
+    return forest.draw(series, terms, along, reference, inference.analysis.quantity, alpha, ax)
+
+
+def _estimates_of_kind(inference: Inference, kind: str) -> Estimates:
+    """Only the kind that is asked for is computed, since the bootstrap takes time."""
+    if kind == "naive":
+        return inference.analysis.naive
+    if kind == "Chelton":
+        return inference.analysis.chelton
+    return inference.analysis.bootstrapped if kind == "bootstrap" else inference.robust.coefficients
 
 
 def plot_bootstrap(self: Result, term: str | None = None, alpha: float = 0.05, ax: "Axes | None" = None) -> "Figure":
@@ -58,17 +114,19 @@ def plot_bootstrap(self: Result, term: str | None = None, alpha: float = 0.05, a
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(100, 20, effect=0.3)
+    >>> res = smf.ols("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> figure = res.plot_bootstrap("label")
     """
     analysis, names = self._inference.analysis, self._inference.fit.names
     j = names.index(plots.choose_term(term, names))
-    naive = analysis.naive.se[j]
-    return plots.bootstrap(
-        pd.Series(analysis.bootstrapped.values[:, j], name=names[j]),
-        analysis.params[j],
-        naive,
-        check_share("alpha", alpha),
-        ax,
-    )
+    draws = pd.Series(analysis.bootstrapped.values[:, j], name=names[j])
+    return plots.bootstrap(draws, analysis.params[j], analysis.naive.se[j], check_share("alpha", alpha), ax)
 
 
 def plot_autocorrelation(
@@ -87,6 +145,14 @@ def plot_autocorrelation(
     Returns
     -------
     matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(100, 20, effect=0.3)
+    >>> res = smf.ols("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> figure = res.plot_autocorrelation(max_lag=10)
     """
     analysis, fit = self._inference.analysis, self._inference.fit
     metric = analysis.dependence.metrics[fit.names.index(plots.choose_term(term, fit.names))]

@@ -8,7 +8,6 @@ from pytest import approx
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
-from statsmodels_autocorr.report.forest import plot_forest
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def drawn(figure):
 
 def test_results_side_by_side(res, df):
     other = smf.ols("metric ~ x + model", df, groups="conv").fit("CR1")
-    figure = plot_forest({"_first": res, "$5 or $6": other}, ["x", "model"], alpha=0.1)
+    figure = sma.plot_forest({"_first": res, "$5 or $6": other}, ["x", "model"], alpha=0.1)
     first, second = drawn(figure)
     assert first[:, :, 0] == approx(res.conf_int(0.1).loc[["x"]].to_numpy())
     assert second[:, :, 0] == approx(other.conf_int(0.1).loc[["x", "model[T.b]", "model[T.c]"]].to_numpy())
@@ -83,7 +82,7 @@ def events():
 
 def test_a_factor_along_its_values(events, engine):
     study = smf.ols("metric ~ C(event, Treatment(-1)) + label", events, groups="conv").fit()
-    figure = plot_forest(study, along="event", reference=-1)
+    figure = study.plot_forest(along="event", intervals="robust")
     (segments,) = drawn(figure)
     assert list(segments[:, 0, 0]) == [-10, 0, 2]
     assert segments[:, :, 1] == approx(study.conf_int().filter(like="event", axis=0).to_numpy())
@@ -92,7 +91,7 @@ def test_a_factor_along_its_values(events, engine):
 
 def test_an_interaction_along_its_factor(events, engine):
     study = smf.ols("metric ~ C(event) * C(arm)", events, groups="conv").fit()
-    (segments,) = drawn(plot_forest(study, along="event:arm", reference=-10))
+    (segments,) = drawn(sma.plot_forest(study, along="event:arm", reference=-10))
     assert list(segments[:, 0, 0]) == [-1, 0, 2]
     assert segments[:, :, 1] == approx(study.conf_int().filter(like=":", axis=0).to_numpy())
 
@@ -110,10 +109,19 @@ def test_an_interaction_along_its_factor(events, engine):
 )
 def test_a_forest_that_cannot_be_drawn_says_why(events, options, cause):
     with pytest.raises(ValueError, match=cause):
-        plot_forest(smf.ols("metric ~ C(event) + label", events, groups="conv").fit(), **options)
+        sma.plot_forest(smf.ols("metric ~ C(event) + label", events, groups="conv").fit(), **options)
 
 
 def test_a_missing_extra_is_named(res, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"\.\[plot\]"):
         res.plot_forest()
+
+
+def test_the_default_interval_alone(res):
+    figure = res.plot_forest({"x": "The x"}, intervals="robust")
+    (segments,) = drawn(figure)
+    assert segments[:, :, 0] == approx(res.conf_int().loc[["x"]].to_numpy())
+    assert figure.axes[0].get_legend() is None and figure.axes[0].get_yticklabels()[0].get_text() == "The x"
+    with pytest.raises(ValueError, match="'robust'"):
+        res.plot_forest(intervals="default")

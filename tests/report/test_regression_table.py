@@ -20,6 +20,7 @@ def result(params=None, *, se=0.1, guarded=False, clusters=(("conv", 30),), **fa
     slopes = [name for name in params.index if name not in facts.get("thresholds", ())]
     defaults = {"kind": "OLS", "response": "y", "terms": {name: [name] for name in slopes}, "errors": "CR2"}
     defaults |= {"from_formula": True, "described": slopes, "clusters": [ClusterCount(*way) for way in clusters]}
+    fitted._table_facts = lambda: TableFacts(fitted=fitted, **defaults | facts)
     return SimpleNamespace(
         params=params,
         bse=se * each,
@@ -27,7 +28,7 @@ def result(params=None, *, se=0.1, guarded=False, clusters=(("conv", 30),), **fa
         df_inference=24.58 * each,
         guarded=np.full(len(params), guarded),
         conf_int=lambda alpha: np.column_stack([params - 0.2, params + 0.2]),
-        _table_facts=lambda: TableFacts(fitted=fitted, **defaults | facts),
+        _table_facts=fitted._table_facts,
     )
 
 
@@ -196,3 +197,31 @@ def test_coefficients_that_would_read_alike_keep_their_names():
 
 def test_names_that_no_formula_made_are_left_alone():
     assert stubs(result({"a:b": 1.0, "I(x)": 1.0}, from_formula=False), stats=[]) == ["a:b", "I(x)"]
+
+
+def test_marginal_effects_beside_their_fit(df):
+    res = smf.logit("label ~ metric + C(model)", df, groups="conv").fit("CR1")
+    effects = res.get_margeff(variables="metric")
+    table = sma.regression_table([res, effects], keep="metric", stars=(), exponentiate=True, stats="nobs")
+    assert table.rows[1:] == [
+        ["", "Logit", "Logit dy/dx"],
+        ["", "(odds ratios)", ""],
+        ["metric", f"{np.exp(res.params['metric']):.3f}", f"{effects.margeff[0]:.3f}"],
+        ["", f"({np.exp(res.params['metric']) * res.bse['metric']:.3f})", f"({effects.margeff_se[0]:.3f})"],
+        ["model FE", "Yes", "Yes"],
+        ["Turns", "444", "444"],
+    ]
+
+
+def test_a_table_is_the_same_without_the_rows(df):
+    res = smf.ols("metric ~ x + C(model)", df, groups="conv").fit(n_boot=20)
+    before = rows(res, below=["ci", "df"])
+    res.remove_data()
+    assert rows(res, below=["ci", "df"]) == before
+    assert ["Residual ρ₁", f"{res.rho1_pooled:.3f}"] in before
+
+
+def test_a_factor_may_be_named_without_its_call_unless_a_term_has_that_name():
+    factor = result({"C(turn)[T.2]": 1.0}, terms={"C(turn)": ["C(turn)[T.2]"]})
+    assert stubs(factor, keep="turn", stats=[]) == ["turn = 2"]
+    assert stubs([factor, result({"turn": 1.0})], keep="turn", stats=[]) == ["turn", "turn FE"]
