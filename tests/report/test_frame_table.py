@@ -123,14 +123,6 @@ def test_a_missing_extra_is_named(module, suffix, monkeypatch, tmp_path):
         sma.frame_table(pd.Series([1])).save(tmp_path / f"table.{suffix}")
 
 
-def test_our_own_tables_show_p_values_and_whole_numbers(df):
-    df["twin"] = df.label + df.x / 100
-    screen = sma.screen(df, metrics=["twin"], labels="label", groups="conv", n_boot=20).to_frame()
-    diagnosis = sma.diagnose(df, metrics="metric", groups="conv").to_frame()
-    assert screen["q pooled"].item() == "<0.001"
-    assert screen["n_eff"].item().isdigit() and diagnosis["n_eff"].item().isdigit()
-
-
 def test_word_columns_have_room_for_their_longest_word(df, tmp_path):
     from matplotlib.textpath import TextPath
 

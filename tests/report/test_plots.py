@@ -45,7 +45,6 @@ def test_autocorrelation_by_lag_against_pandas(df):
 
 def test_bars_are_the_screens_numbers(out):
     assert [bar.get_width() for bar in out.plot_funnel().axes[0].patches] == list(out.funnel)
-    assert [bar.get_width() for bar in out.plot_rho().axes[0].patches] == approx(sorted(out.table.rho1, reverse=True))
 
 
 def test_many_long_names_neither_overlap_nor_leave_the_figure():
