@@ -14,6 +14,11 @@ from .protocol.screen import screen
 from .report.forest import plot_forest
 from .report.regression_table import regression_table
 from .report.table import frame_table
+from .scores.agreement import agreement
+from .scores.any_statistic import bootstrap
+from .scores.auc import auc
+from .scores.means import means
+from .scores.quantiles import quantiles
 
 __version__ = "0.1.0"
 
@@ -24,6 +29,9 @@ __all__ = [
     "Correlation",
     "Logit",
     "Probit",
+    "agreement",
+    "auc",
+    "bootstrap",
     "chelton_test",
     "cumsum",
     "datasets",
@@ -34,8 +42,10 @@ __all__ = [
     "exceptions",
     "frame_table",
     "lag",
+    "means",
     "permutation_test",
     "plot_forest",
+    "quantiles",
     "regression_table",
     "rolling_mean",
     "screen",

@@ -79,7 +79,7 @@ class MaxT:
         self.size = max(len(contrasts), 1)
         # Points on the curve from a p-value to its adjusted value.
         self._raw, self._adjusted = np.array([0, 1 / self.size]), np.array([0.0, 1.0])
-        if 1 < self.size <= MAX_COMPARISONS and len(covariance) <= MAX_ESTIMATES:
+        if 1 < self.size <= MAX_COMPARISONS and 0 < len(covariance) <= MAX_ESTIMATES:
             least = _least_pvalues(_loadings(covariance, contrasts))
             counts = np.arange(FEWEST_DRAWS, N_DRAWS, FEWEST_DRAWS)
             shares = counts / N_DRAWS
@@ -87,6 +87,11 @@ class MaxT:
             raw = np.clip(least[counts - 1], shares / self.size, shares)
             self._raw = np.concatenate([[0, shares[0] / self.size], raw, [1]])
             self._adjusted = np.concatenate([[0, shares[0]], shares, [1]])
+
+    @classmethod
+    def bonferroni(cls, size: int) -> "MaxT":
+        """The bound for ``size`` comparisons, which needs no covariance."""
+        return cls(np.empty((0, 0)), np.empty((size, 0)))
 
     def adjust(self, pvalues: Array) -> Array:
         """The chance that some comparison has so small a p-value when every null is true."""

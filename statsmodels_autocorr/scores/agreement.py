@@ -1,0 +1,182 @@
+"""How well a judge agrees with people, or raters with one another."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, ratio
+from ..exceptions import OptionError
+from ..hints import Frame, Variable, Variables
+from ..options import check_choice, check_share, listing
+from .answers import Classes, as_classes
+from .measurement import Measurement
+from .score_result import Description, ScoreResult
+from .tallies import Jackknife, Tallies, accuracy, cohen_kappa, fleiss_kappa, krippendorff_alpha
+from .turns import Coverage, Reading, Turns
+
+MAX_CLASSES = 1_000
+POWERS = {"linear": 1, "quadratic": 2}
+
+
+def agreement(
+    data: Frame,
+    raters: Variables,
+    *,
+    groups: Variable,
+    by: Variables | None = None,
+    truth: Variable | None = None,
+    weights: Literal["linear", "quadratic"] | None = None,
+    positive: Hashable | None = None,
+    subset: Variable | None = None,
+    alpha: float = 0.05,
+) -> ScoreResult:
+    """Accuracy, kappa and Krippendorff's alpha, and for two classes precision, recall and F1, with clustered intervals.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn, and one column a rater.
+    raters : list of str
+        Two columns, of which the first is the truth. With more, the rows are the raters' agreement among themselves:
+        the share of agreeing pairs, Fleiss's kappa and alpha. A turn counts if it has two or more ratings.
+    groups : str or array-like
+        The conversation.
+    by : str or list of str, optional
+        The cells. ``pairs()`` compares them on each statistic.
+    truth : str or array-like, optional
+        Judge each of ``raters`` against this column instead. The table's first level is then the rater, so ``pairs()``
+        compares the judges.
+    weights : {"linear", "quadratic"}, optional
+        Let kappa and alpha count a disagreement by the distance between the two ratings, or by its square. The
+        ratings must be numbers or an ordered Categorical.
+    positive : optional
+        The class for precision, recall and F1. By default it is the higher of two numbers, True or yes.
+    subset : array-like, optional
+        The rows to use, as a boolean mask or as index labels.
+    alpha : float, default 0.05
+        One less the intervals' coverage.
+
+    Returns
+    -------
+    ScoreResult
+        The last level of its table's index is the statistic.
+
+    Notes
+    -----
+    Ratings that mean the same agree: "Yes", "yes", True and 1 are one class. Errors come from leaving out one
+    conversation at a time, and intervals stay in range. docs/scores-methods.md has the definitions.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(80, effect=2.0)
+    >>> df["judge"] = df.metric > 1
+    >>> list(sma.agreement(df, ["label", "judge"], groups="conv").table.index)
+    ['accuracy', 'kappa', 'alpha', 'precision', 'recall', 'f1']
+    """
+    alpha = check_share("alpha", alpha)
+    weighting = "" if weights is None else check_choice("weights", weights, POWERS)
+    reading = Reading.of(data, groups, by, subset)
+    # A list of names is never one column's values, however many raters it holds.
+    is_names = isinstance(raters, list | tuple) and all(name in reading.table for name in raters)
+    specs = list(raters) if is_names else reading.table.listed(raters)  # type: ignore[arg-type]
+    columns = reading.columns(specs if truth is None else [truth, *specs], "raters")
+    names = [column.name for column in columns]
+    if len(columns) < 2:
+        raise OptionError("agreement needs two or more raters, as in ['human', 'judge'], or one and truth=.")
+    classes = as_classes(columns)
+    panels = [classes.codes] if truth is None else [[classes.codes[0], own] for own in classes.codes[1:]]
+    usable = [np.sum([own >= 0 for own in panel], axis=0) >= 2 for panel in panels]
+    coverage = Coverage.of(reading.coverage(np.logical_or.reduce(usable)), f"two ratings among {listing(names)}")
+    _check_classes(classes, names)
+
+    distances, is_pair = _distances(classes, weighting), len(panels[0]) == 2
+    if positive is not None and not is_pair:
+        raise OptionError("positive= needs a truth to compare with. Give two raters, or name one as truth=.")
+    detected = classes.positive(positive) if is_pair else []
+    found = [
+        dict(_statistics(reading.turns.take(keep), [own[keep] for own in panel], distances, detected))
+        for panel, keep in zip(panels, usable, strict=True)
+    ]
+
+    cells, statistics = reading.turns.labels, list(found[0])
+    labels = pd.concat([cells] * (len(panels) * len(statistics)), ignore_index=True)
+    statistic = pd.Categorical(np.tile(np.repeat(statistics, len(cells)), len(panels)), statistics)
+    labels.insert(labels.shape[1], "statistic", statistic, allow_duplicates=True)
+    if truth is not None:
+        judges = pd.Index(names[1:], tupleize_cols=False)
+        labels.insert(0, "rater", pd.Categorical(judges.repeat(len(labels) // len(panels)), judges), True)
+    quantity = f"Agreement of {listing(names[1:])} with {names[0]}" if is_pair else f"Agreement among {listing(names)}"
+    notes = list(_method(classes, weighting, detected, is_pair))
+    description = Description(quantity, reading.groups.ids.name, coverage, notes)
+    measurement = Measurement.stacked([part for panel in found for part in panel.values()])
+    return ScoreResult(measurement, labels, description, alpha, lists_statistics=True)
+
+
+def _check_classes(classes: Classes, names: Sequence[Hashable]) -> None:
+    if len(classes.names) < 2:
+        raise ValueError(f"Every rating is {classes.names[0]!r}. With only one class, agreement cannot be measured.")
+    if len(classes.names) > MAX_CLASSES:
+        raise ValueError(
+            f"The ratings take {len(classes.names):,} values, and agreement is for at most {MAX_CLASSES:,} classes. "
+            "Round or threshold them first, or use smf.corr for continuous scores."
+        )
+    used = [np.bincount(own + 1, minlength=len(classes.names) + 1)[1:] > 0 for own in classes.codes]
+    n_users = np.sum(used, axis=0)
+    for name, own in zip(names, used, strict=True):
+        if own.sum() > 1 and not (n_users[own] > 1).any():
+            values = listing(classes.names[code] for code in np.flatnonzero(own))
+            raise ValueError(f"{name!r} has the classes {values}, which no other rater uses. Code them alike.")
+
+
+def _distances(classes: Classes, weighting: str) -> Array:
+    """How much each two classes disagree."""
+    if not weighting:
+        return 1 - np.eye(len(classes.names))
+    if np.isnan(classes.positions).any():
+        raise ValueError(
+            f"weights={weighting!r} needs an order, and the classes {listing(classes.names)} have none. List them "
+            "from lowest to highest in pd.Categorical(values, categories=[...], ordered=True), or use numbers."
+        )
+    return abs(np.subtract.outer(classes.positions, classes.positions)) ** POWERS[weighting]
+
+
+def _statistics(
+    turns: Turns, codes: list[Array], distances: Array, detected: list[int]
+) -> Iterator[tuple[str, Measurement]]:
+    positive = detected[0] if detected else 0
+    tallies = Tallies.of(turns.entries, codes, distances, positive)
+    jackknife = Jackknife(turns, tallies)
+    yield "accuracy", jackknife.share(accuracy, tallies.turns, "")
+    yield "kappa", jackknife.chance_corrected(cohen_kappa if len(codes) == 2 else fleiss_kappa, distances)
+    yield "alpha", jackknife.chance_corrected(krippendorff_alpha, distances)
+    if not detected:
+        return
+
+    def precision(own: Tallies) -> Array:
+        return ratio(own.both_positive, own.others[positive])
+
+    def recall(own: Tallies) -> Array:
+        return ratio(own.both_positive, own.first[positive])
+
+    def f1(own: Tallies) -> Array:
+        return ratio(2 * own.both_positive, own.pooled[positive])
+
+    either_positive = tallies.pooled[positive] - tallies.both_positive
+    yield "precision", jackknife.share(precision, tallies.others[positive], "the judge never gives the positive class")
+    yield "recall", jackknife.share(recall, tallies.first[positive], "the truth is never the positive class")
+    yield "f1", jackknife.share(f1, either_positive, "nobody gives the positive class")
+
+
+def _method(classes: Classes, weighting: str, detected: list[int], is_pair: bool) -> Iterator[str]:
+    weighted = f", both with {weighting} weights" if weighting else ""
+    kappa = "Cohen's" if is_pair else "Fleiss's"
+    yield f"Kappa is {kappa} and alpha Krippendorff's{weighted}. Errors are from the jackknife."
+    if not is_pair:
+        yield "Accuracy is the share of pairs of ratings that agree."
+    if detected:
+        yield f"The positive class is {classes.names[detected[0]]}."
+    elif is_pair and len(classes.names) == 2:
+        yield f"For precision, recall and F1, name one of {listing(classes.names)} with positive=."

@@ -1,0 +1,180 @@
+"""The area under a detector's ROC curve, with DeLong's (1988) influences summed by conversation."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..arrays import Array, ratio
+from ..hints import Frame, Variable, Variables
+from ..inference.estimates import critical
+from ..options import check_share, listing
+from ..shards import Shards
+from .answers import as_classes, as_scores
+from .contributions import Contributions
+from .limits import BoundedEstimates, pseudo_share
+from .measurement import Measurement, missing_reasons
+from .score_result import Description, ScoreResult
+from .turns import Coverage, Reading, Turns, cell_names
+
+
+def auc(
+    data: Frame,
+    label: Variable,
+    scores: Variables,
+    *,
+    groups: Variable,
+    by: Variables | None = None,
+    positive: Hashable | None = None,
+    subset: Variable | None = None,
+    alpha: float = 0.05,
+) -> ScoreResult:
+    """The area under the ROC curve of one or more detectors, with clustered intervals.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn.
+    label : str or array-like
+        The truth, in two classes.
+    scores : str or list of str
+        The detectors' scores, higher for the positive class. Each is judged on the turns that it scored.
+    groups : str or array-like
+        The conversation.
+    by : str or list of str, optional
+        The cells. With a list of ``scores``, the table's index is the score and then these, so ``pairs()`` compares
+        the detectors within each cell. With one score, it compares the cells.
+    positive : optional
+        The class to detect. By default it is the higher number, True or yes; other text needs this option.
+    subset : array-like, optional
+        The rows to use, as a boolean mask or as index labels.
+    alpha : float, default 0.05
+        One less the intervals' coverage.
+
+    Returns
+    -------
+    ScoreResult
+
+    Notes
+    -----
+    The AUC is the chance that a positive turn outscores a negative one, with ties counting a half. The interval is on
+    the logit scale. docs/scores-methods.md defines the error and its df.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(80, effect=1.0)
+    >>> found = sma.auc(df, "label", scores=["metric", "turn"], groups="conv")
+    >>> list(found.table.index)
+    ['metric', 'turn']
+    >>> bool(found.pairs().p[0] < 0.05)
+    True
+    """
+    alpha = check_share("alpha", alpha)
+    reading = Reading.of(data, groups, by, subset)
+    truth = reading.column(label, "label")
+    specs = reading.table.listed(scores)
+    columns = reading.columns(specs, "scores")
+    values = [as_scores(column, "scores") for column in columns]
+    classes = as_classes([truth])
+    usable = [(classes.codes[0] >= 0) & ~np.isnan(each) for each in values]
+    coverage = Coverage.of(reading.coverage(np.logical_or.reduce(usable)), f"both {truth.name!r} and a score")
+
+    if len(classes.names) != 2:
+        raise ValueError(
+            f"An AUC needs a label of two classes, and {truth.name!r} has {_count(len(classes.names))}: "
+            f"{listing(classes.names)}." + (" Compare it with a threshold first." if len(classes.names) > 2 else "")
+        )
+    if not (chosen := classes.positive(positive)):
+        raise ValueError(f"{truth.name!r} has the classes {listing(classes.names)}. Name one with positive=.")
+    is_positive = classes.codes[0] == chosen[0]
+    parts = [
+        _measure(reading.turns.take(keep), is_positive[keep], each[keep], truth.name, column.name)
+        for column, each, keep in zip(columns, values, usable, strict=True)
+    ]
+
+    labels = reading.turns.labels
+    if labels.columns.empty or specs[0] is not scores:
+        names = pd.Index([column.name for column in columns], tupleize_cols=False).repeat(len(labels))
+        labels = pd.concat([labels] * len(columns), ignore_index=True)
+        labels.insert(0, "score", pd.Categorical(names, names.unique()), allow_duplicates=True)
+    notes = [
+        f"The positive class is {truth.name} = {classes.names[chosen[0]]}.",
+        "Errors sum DeLong's influences by group; intervals are on the logit scale.",
+    ]
+    if len({int(np.count_nonzero(keep)) for keep in usable}) > 1:
+        notes.append("Each detector is judged on the turns that it scored, and their numbers differ.")
+    description = Description(f"AUC for {truth.name}", reading.groups.ids.name, coverage, notes)
+    return ScoreResult(Measurement.stacked(parts), labels, description, alpha)
+
+
+def _count(n_classes: int) -> str:
+    return "only one class" if n_classes == 1 else f"{n_classes:,}"
+
+
+@dataclass(frozen=True)
+class AucEstimates(BoundedEstimates):
+    def interval(self, alpha: float) -> Array:
+        """logit(A) ± t·s/(A(1 − A)), or towards ½ the limit of a bounded score if that is further, as at A = 1."""
+        area, bounded = self.effect, super().interval(alpha)
+        half_width = critical(alpha, self.df) * ratio(self.se, area * (1 - area))
+        low, high = (special.expit(special.logit(area) + side * half_width) for side in (-1, 1))
+        low = np.where((area >= 0.5) | np.isnan(low), np.fmin(low, bounded[:, 0]), low)
+        high = np.where((area <= 0.5) | np.isnan(high), np.fmax(high, bounded[:, 1]), high)
+        return np.stack([low, high], axis=-1)
+
+
+def placements(turns: Turns, is_positive: Array, scores: Array) -> Array:
+    """For each turn, how many of its cell's turns of the other class score lower. Ties count a half."""
+    order = turns.order_by(scores)
+    scores, cell, is_positive = scores[order], turns.cell[order], is_positive[order]
+    opens_tie = np.append(True, (scores[1:] != scores[:-1]) | (cell[1:] != cell[:-1]))
+    edges = np.append(np.flatnonzero(opens_tie), len(scores))
+    positives = np.append(0, np.cumsum(is_positive))
+    sizes = turns.sizes()
+    cell_start = (np.cumsum(sizes) - sizes)[cell[edges[:-1]]]
+
+    # Counting up to the middle of a run of tied scores gives each tie its half.
+    all_below = (edges[:-1] + edges[1:]) / 2 - cell_start
+    positives_below = (positives[edges[:-1]] + positives[edges[1:]]) / 2 - positives[cell_start]
+    tie = np.cumsum(opens_tie) - 1
+    found = np.empty(len(scores))
+    found[order] = np.where(is_positive, (all_below - positives_below)[tie], positives_below[tie])
+    return found
+
+
+def _measure(turns: Turns, is_positive: Array, scores: Array, label: Hashable, score: Hashable) -> Measurement:
+    entries, cell = turns.entries, turns.entries.cell
+    m_g = entries.sum(is_positive)
+    k_g = entries.turns.sizes - m_g
+    m, k = entries.by_cell(m_g), entries.by_cell(k_g)
+    if (one_class := (m == 0) | (k == 0)).any():
+        raise ValueError(
+            f"An AUC needs both classes, and in {listing(cell_names(turns.labels, one_class))} the turns that have "
+            f"a value of {score!r} hold only one class of {label!r}, or none. Leave such cells out with subset=."
+        )
+    below = placements(turns, is_positive, scores)
+    negatives_below = entries.sum(below * is_positive)
+    positives_below = entries.sum(below) - negatives_below
+    area = entries.by_cell(negatives_below) / (m * k)
+
+    # A turn's influence is the share of the other class that it is rightly ordered against, less the AUC.
+    from_positives = (negatives_below / k[cell] - m_g * area[cell]) / m[cell]
+    from_negatives = (k_g * (1 - area[cell]) - positives_below / m[cell]) / k[cell]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        u = from_positives / np.sqrt(1 - m_g / m[cell]) + from_negatives / np.sqrt(1 - k_g / k[cell])
+    carriers = np.array([entries.by_cell(m_g > 0), entries.by_cell(k_g > 0)])
+    has_error = carriers.min(axis=0) > 1
+    u = np.where(has_error[cell], u, 0)
+    variance = entries.by_cell(u**2)
+    se = np.where(has_error, np.where(variance < 1e-26, 0, np.sqrt(variance)), np.nan)
+
+    d = m_g / m[cell] ** 2 + k_g / k[cell] ** 2
+    df = np.where(has_error, np.maximum(entries.by_cell(d) ** 2 / entries.by_cell(d**2) - 1, 1), np.nan)
+    # A pseudo-conversation of the rarer class, scored at random, is wrongly ordered against half of the other class.
+    jump = pseudo_share(carriers, np.array([m, k]), se, entries.by_cell(u**3)).max(axis=0) / 2
+    estimates = AucEstimates(area, se, df, (), jump, 0.0, 1.0)
+    reasons = missing_reasons(entries.count(), se, "all its turns of one class lie in one conversation")
+    return Measurement(estimates, turns.sizes(), entries.count(), reasons, Shards(Contributions.of(entries, u)))

@@ -1,0 +1,64 @@
+"""What each conversation contributes to each row of a table. Products of contributions are covariances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+from .turns import Entries
+
+# Above this share of filled places, a dense product is the faster.
+DENSE = 0.05
+
+
+def as_matrix(entries: Entries, per_entry: Array) -> sparse.csr_array:
+    """One value an entry, as a matrix of cells × conversations."""
+    return sparse.csr_array((per_entry, (entries.cell, entries.group)), shape=entries.shape)
+
+
+def products(left: sparse.csr_array, right: sparse.csr_array) -> Array:
+    """left @ right′."""
+    if left.nnz > DENSE * left.shape[0] * left.shape[1]:
+        return left.toarray() @ right.toarray().T
+    return (left @ right.T).toarray()
+
+
+class FamilySums(NamedTuple):
+    """Sums over conversations, for every two rows a and b of a family. They add up over shards."""
+
+    covariance: Array  # Σ u_a u_b
+    coskewness: Array  # Σ u_a² u_b
+    n_shared: Array
+    working: Array  # for means, the tr(P_a P_b) behind a difference's df; otherwise empty
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """The u_g of an error that is √Σu_g², with a row for each row of the table and a column a conversation."""
+
+    effects: sparse.csr_array
+    presence: sparse.csr_array  # 1 where the conversation has a turn in that row
+
+    @classmethod
+    def of(cls, entries: Entries, effects: Array) -> Self:
+        finite = np.where(np.isfinite(effects), effects, 0)
+        return cls(as_matrix(entries, finite), as_matrix(entries, np.ones(len(entries))))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Contributions"]) -> Self:
+        effects = sparse.vstack([part.effects for part in parts], format="csr")
+        return cls(effects, sparse.vstack([part.presence for part in parts], format="csr"))
+
+    def working_products(self, rows: Array) -> Array:
+        return np.empty((0, 0))
+
+    def family_sums(self, families: Sequence[Array]) -> tuple[FamilySums, ...]:
+        def sums(rows: Array) -> FamilySums:
+            effects, presence = self.effects[rows], self.presence[rows]
+            second, third = products(effects, effects), products(effects.power(2), effects)
+            return FamilySums(second, third, products(presence, presence), self.working_products(rows))
+
+        return tuple(sums(rows) for rows in families)

@@ -1,0 +1,226 @@
+"""Leaderboards and curves: the mean of a score in each cell."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, few_values
+from ..data.build import EQUAL_GROUPS
+from ..data.design import Roles
+from ..data.ids import warn_of_twin_levels
+from ..data.read import read_frames
+from ..exceptions import OptionError
+from ..hints import Frame, Variable, Variables
+from ..inference.response import COARSE_VALUES
+from ..options import check_flag, check_share
+from .answers import as_scores
+from .cell_means import CellMeans, Scored, cell_means, trace_products
+from .gold import Judged, corrected_means
+from .limits import RowEstimates
+from .mean_limits import Scale, mean_estimates
+from .measurement import Family, Measurement, missing_reasons
+from .score_result import Description, ScoreResult
+from .turns import Coverage, Reading, distinct_rows
+
+
+def means(
+    data: Frame,
+    score: Variable,
+    *,
+    groups: Variable,
+    by: Variables | None = None,
+    bounds: tuple[float, float] | None = None,
+    weights: Variable | None = None,
+    gold: Variable | None = None,
+    subset: Variable | None = None,
+    ascending: bool = False,
+    alpha: float = 0.05,
+) -> ScoreResult:
+    """The mean of a score, overall or for each model, turn or other cell, with clustered intervals.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn: a pandas, polars or Dask frame, or an Arrow table.
+    score : str or array-like
+        Numbers, True and False, or words such as yes and no. Turns with no score are left out and counted.
+    groups : str or array-like
+        The unit that was sampled. If the models answered the same questions, name the question, and comparisons are
+        paired. Otherwise name the conversation.
+    by : str or list of str, optional
+        One column of names gives a leaderboard. A numeric last column, such as the turn, gives curves.
+    bounds : (float, float), optional
+        The least and the greatest possible score. Intervals then stay in that range, and a perfect score has one.
+        A score of only 0 and 1 has the bounds (0, 1) by itself.
+    weights : str or array-like, optional
+        Each turn's weight, or ``"equal_groups"`` to count every conversation of a cell equally.
+    gold : str or array-like, optional
+        People's labels for a **random** part of the turns or conversations, and missing elsewhere. ``score`` is then
+        a judge's, and the estimate is of the mean that people would have given. ``bounds`` are the labels'.
+    subset : array-like, optional
+        The rows to use, as a boolean mask or as index labels.
+    ascending : bool, default False
+        Whether less is better.
+    alpha : float, default 0.05
+        One less the intervals' coverage.
+
+    Returns
+    -------
+    ScoreResult
+
+    Notes
+    -----
+    A cell's mean, CR2 error and df are those of ``ols("y ~ 1")``, or of ``wls``, on its own rows. A bounded score
+    has Wilson's interval on an effective number of turns, and any other has the default interval of ``ols``.
+    docs/scores-methods.md has the definitions.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(60)
+    >>> df["model"] = df.conv.mod(3).map({0: "small", 1: "medium", 2: "large"})
+    >>> board = sma.means(df, "label", by="model", groups="conv")
+    >>> list(board.table.columns)
+    ['estimate', 'se', 'ci_low', 'ci_high', 'df', 'n', 'n_groups']
+    >>> len(board.pairs())
+    3
+    """
+    alpha, ascending = check_share("alpha", alpha), check_flag("ascending", ascending)
+    request = MeanRequest(score, groups, by, weights, gold, subset, _checked_bounds(bounds))
+    named = [score, gold, *(by if isinstance(by, list | tuple) else [by])]
+    roles = Roles(groups, subset=subset, weights=weights)
+    frames = read_frames(
+        data, roles, cast(list[Hashable], [each for each in named if each is not None]), "score, gold or by"
+    )
+    shards = frames.map(_read, request)
+
+    labels_seen, counts, values, (names, *_) = shards.sum(_survey)
+    coverage = Coverage.of(counts, f"a value of {names.score!r}" + ("" if weights is None else " and a weight above 0"))
+    labels = labels_seen[0] if frames.in_memory else _all_cells(labels_seen)
+    distinct = np.unique(values)
+    is_binary = bounds is None and np.isin(distinct, (0, 1)).all()
+    scale = Scale(*((0.0, 1.0) if is_binary else request.bounds), distinct)
+
+    if gold is None:
+        scored = shards.map(_scored, labels)
+        found = cell_means(scored)
+        measurement: Measurement = MeanMeasurement.of(found, mean_estimates(scored, found, scale))
+        notes: list[str] = []
+    else:
+        measurement, notes = corrected_means(shards.map(_judged, labels), labels, scale, names.gold)
+    notes = [*_method(request, scale), *notes]
+    quantity = f"Mean {names.score if gold is None else names.gold}"
+    description = Description(quantity, names.groups, coverage, notes)
+    return ScoreResult(measurement, labels, description, alpha, ascending=ascending)
+
+
+def _checked_bounds(bounds: tuple[float, float] | None) -> tuple[float, float]:
+    if bounds is None:
+        return -np.inf, np.inf
+    is_pair = np.shape(bounds) == (2,) and all(isinstance(each, Real) for each in bounds)
+    if not is_pair or not bounds[0] < bounds[1]:
+        raise OptionError(f"bounds must be the least and the greatest possible score, as in (1, 5), not {bounds!r}.")
+    return float(bounds[0]), float(bounds[1])
+
+
+class MeanRequest(NamedTuple):
+    score: Variable
+    groups: Variable
+    by: Variables | None
+    weights: Variable | None
+    gold: Variable | None
+    subset: Variable | None
+    bounds: tuple[float, float]
+
+
+class ColumnNames(NamedTuple):
+    score: Hashable
+    gold: Hashable
+    groups: Hashable
+
+
+class MeanShard(NamedTuple):
+    scored: Scored
+    target: Array  # what is averaged on those turns: the gold labels if there are any, or else the scores
+    coverage: Array
+    names: ColumnNames
+
+
+def _read(frame: Frame, request: MeanRequest) -> MeanShard:
+    reading = Reading.of(frame, request.groups, request.by, request.subset)
+    score_column = reading.column(request.score, "score")
+    target_column = score_column if request.gold is None else reading.column(request.gold, "gold")
+    scores = as_scores(score_column, "score")
+    target = scores if request.gold is None else as_scores(target_column, "gold")
+    weights = reading.weights(request.weights, ~np.isnan(scores))
+    keep = ~np.isnan(scores) & (weights > 0)
+
+    low, high = request.bounds
+    if (outside := keep & ((target < low) | (target > high))).any():
+        raise ValueError(
+            f"{target_column.name!r} has values outside bounds=({low:g}, {high:g}), such as {target[outside][0]:g}. "
+            "Correct the bounds, or set placeholders to NaN."
+        )
+    names = ColumnNames(score_column.name, target_column.name, reading.groups.ids.name)
+    return MeanShard(Scored(reading.turns, scores, weights).take(keep), target[keep], reading.coverage(keep), names)
+
+
+def _survey(shard: MeanShard) -> tuple[list[pd.DataFrame], Array, list[float], list[ColumnNames]]:
+    values = few_values(shard.target[~np.isnan(shard.target)], COARSE_VALUES)
+    return [shard.scored.turns.labels], shard.coverage, values, [shard.names]
+
+
+def _all_cells(seen: list[pd.DataFrame]) -> pd.DataFrame:
+    _, labels = distinct_rows(pd.concat([each for each in seen if len(each)], ignore_index=True))
+    for name, column in labels.items():
+        warn_of_twin_levels(list(column.unique()), name)
+    return labels
+
+
+def _scored(shard: MeanShard, labels: pd.DataFrame) -> Scored:
+    return replace(shard.scored, turns=shard.scored.turns.among(labels))
+
+
+def _judged(shard: MeanShard, labels: pd.DataFrame) -> Judged:
+    return Judged.of(_scored(shard, labels), shard.target)
+
+
+def _method(request: MeanRequest, scale: Scale) -> Iterator[str]:
+    if scale.is_bounded:
+        yield f"Errors are CR2; intervals are Wilson's, between {scale.low:g} and {scale.high:g}."
+    else:
+        yield "Errors are CR2; intervals use t on Satterthwaite's df."
+    if isinstance(request.weights, str) and request.weights == EQUAL_GROUPS:
+        yield "Every group counts equally, whatever its number of turns."
+    elif request.weights is not None:
+        yield "Turns are weighted."
+
+
+@dataclass(frozen=True, eq=False)
+class MeanMeasurement(Measurement):
+    """Means, whose differences have the Satterthwaite df of the same contrast in ``ols("y ~ 0 + C(cell)")``."""
+
+    means: CellMeans
+
+    @classmethod
+    def of(cls, means: CellMeans, estimates: RowEstimates) -> "MeanMeasurement":
+        totals = means.totals
+        flat = "its score hardly varies between conversations, and has no bounds= to set an interval by"
+        reasons = missing_reasons(totals.n_groups, estimates.se, flat)
+        return cls(estimates, totals.n, totals.n_groups, reasons, means.contributions, means)
+
+    def errors(self, rows: Array) -> Array:
+        # A constant has no interval of its own, but another row can be compared with it.
+        return self.means.se[rows]
+
+    def difference_df(self, family: Family, first: Array, second: Array) -> Array:
+        """Two cells have no row in common, so the difference's working covariance is P_a + P_b."""
+        products = trace_products(family.sums.working)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            trace = 1 / self.means.totals.effective_n[family.rows]
+            trace_of_square = products[first, first] + products[second, second] + 2 * products[first, second]
+            return np.maximum((trace[first] + trace[second]) ** 2 / trace_of_square, 1)

@@ -1,0 +1,95 @@
+"""What a statistic hands to the result class, and the differences between its rows that follow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, ratio
+from ..inference.estimates import Estimates
+from ..shards import Shards
+from .contributions import Contributions, FamilySums
+from .limits import Differences, RowEstimates
+
+ONE_CONVERSATION = "it rests on one conversation"
+NO_TURNS = "it has no scored turn"
+# A difference's variance under this share of its two rows' variances is rounding.
+CANCELLED = 1e-13
+
+
+def missing_reasons(n_groups: Array, se: Array, otherwise: str = ONE_CONVERSATION) -> Array:
+    """Why each row has no interval; empty text where it has one."""
+    return np.select([n_groups == 0, n_groups == 1, np.isnan(se)], [NO_TURNS, ONE_CONVERSATION, otherwise], "")
+
+
+class Family(NamedTuple):
+    """Rows that are compared with one another, or that form one curve."""
+
+    rows: Array
+    sums: FamilySums
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """A statistic's rows. ``contributions`` is asked for sums only when rows are compared."""
+
+    estimates: RowEstimates
+    n: Array
+    n_groups: Array
+    reasons: Array
+    contributions: Shards[Any]
+
+    @staticmethod
+    def stacked(parts: Sequence["Measurement"]) -> "Measurement":
+        """The rows of several measurements of the same conversations, one after another."""
+        estimates = type(parts[0].estimates).joined([part.estimates for part in parts])
+        n = np.concatenate([part.n for part in parts])
+        n_groups = np.concatenate([part.n_groups for part in parts])
+        reasons = np.concatenate([part.reasons for part in parts])
+        contributions = Contributions.stacked([part.contributions.only() for part in parts])
+        return Measurement(estimates, n, n_groups, reasons, Shards(contributions))
+
+    def families(self, rows: Sequence[Array]) -> Iterator[Family]:
+        sums = self.contributions.sum(methodcaller("family_sums", list(rows)))
+        return (Family(own, FamilySums(*each)) for own, each in zip(rows, sums, strict=True))
+
+    def errors(self, rows: Array) -> Array:
+        """The errors with which rows enter a difference."""
+        return self.estimates.se[rows]
+
+    def correlation(self, family: Family) -> Array:
+        scale = np.sqrt(np.diag(family.sums.covariance))
+        correlation = np.nan_to_num(ratio(family.sums.covariance, np.outer(scale, scale)), posinf=0, neginf=0)
+        np.fill_diagonal(correlation, 1)
+        return correlation
+
+    def covariance(self, family: Family) -> Array:
+        errors = self.errors(family.rows)
+        return self.correlation(family) * np.outer(errors, errors)
+
+    def difference_df(self, family: Family, first: Array, second: Array) -> Array:
+        df = self.estimates.df[family.rows]
+        return np.minimum(df[first], df[second])
+
+    def differences(self, family: Family, first: Array, second: Array) -> Estimates:
+        """The family's rows at ``first`` less those at ``second``.
+
+        The variance is Σ_g (u_ag − u_bg)². A conversation that both rows have pairs them, and one that only one row
+        has counts by itself.
+        """
+        a, b, covariance = family.rows[first], family.rows[second], self.covariance(family)
+        apart = covariance[first, first] + covariance[second, second]
+        variance = apart - 2 * covariance[first, second]
+        se = np.sqrt(np.where(variance < CANCELLED * apart, 0, variance))
+        df = np.where(np.isnan(se), np.nan, self.difference_df(family, first, second))
+        plain = Estimates(self.estimates.effect[a] - self.estimates.effect[b], se, df)
+
+        third = family.sums.coskewness
+        cubes = third[first, first] - 3 * third[first, second] + 3 * third[second, first] - third[second, second]
+        skewness = np.where(se > 0, ratio(cubes, se**3), 0)
+        rivals = self.estimates.rivals_of(Differences(a, b, plain, self.correlation(family)[first, second], skewness))
+        # An error of 0 tests nothing by itself.
+        is_tested = np.logical_or.reduce([se > 0, *(rival.lower | rival.upper for rival in rivals)])
+        return replace(plain, se=np.where(is_tested, se, np.nan), rivals=tuple(rivals))

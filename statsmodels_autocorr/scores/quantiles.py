@@ -1,0 +1,214 @@
+"""Quantiles with Woodruff's (1952) intervals: those of the share of turns at or below each, mapped back."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, ratio
+from ..exceptions import OptionError
+from ..hints import Frame, Variable, Variables
+from ..inference.estimates import Rival, critical
+from ..options import check_flag, check_share
+from ..shards import Shards
+from .answers import as_scores
+from .cell_means import CellMeans, Scored, cell_means
+from .contributions import Contributions
+from .limits import Differences, RowEstimates, effective_trials
+from .measurement import Measurement, missing_reasons
+from .score_result import Description, ScoreResult
+from .turns import Coverage, Reading, Turns
+
+# The error of a quantile is read off the interval of this level, so that it does not depend on ``alpha``.
+ERROR_LEVEL = 0.05
+
+
+def quantiles(
+    data: Frame,
+    score: Variable,
+    *,
+    groups: Variable,
+    q: float | ArrayLike = 0.5,
+    by: Variables | None = None,
+    subset: Variable | None = None,
+    ascending: bool = False,
+    alpha: float = 0.05,
+) -> ScoreResult:
+    """Medians or other quantiles of a turn's score, such as its latency, with clustered intervals.
+
+    Parameters
+    ----------
+    data : DataFrame
+        One row a turn.
+    score : str or array-like
+        Numbers. Turns with none are left out and counted.
+    groups : str or array-like
+        The unit that was sampled: the conversation, or the question that the models share.
+    q : float or list of float, default 0.5
+        Between 0 and 1. A list adds a last level ``q`` to the table's index.
+    by : str or list of str, optional
+        The cells, as in :func:`means`.
+    subset : array-like, optional
+        The rows to use, as a boolean mask or as index labels.
+    ascending : bool, default False
+        Whether less is better, as for a latency.
+    alpha : float, default 0.05
+        One less the intervals' coverage.
+
+    Returns
+    -------
+    ScoreResult
+
+    Notes
+    -----
+    The estimate is ``numpy.quantile``'s. A limit is infinite where there are too few conversations to rule out a
+    quantile beyond all the values seen.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(200)
+    >>> table = sma.quantiles(df, "metric", q=[0.5, 0.9], groups="conv").table
+    >>> bool(table.ci_low[0.5] < df.metric.median() < table.ci_high[0.5])
+    True
+    """
+    alpha, ascending = check_share("alpha", alpha), check_flag("ascending", ascending)
+    levels = [check_share("q", each) for each in np.atleast_1d(np.asarray(q, object))]
+    if len(set(levels)) < max(len(levels), 1):
+        raise OptionError(f"q must hold one or more different numbers, not {q!r}.")
+    reading = Reading.of(data, groups, by, subset)
+    column = reading.column(score, "score")
+    values = as_scores(column, "score")
+    scored = ~np.isnan(values)
+    coverage = Coverage.of(reading.coverage(scored), f"a value of {column.name!r}")
+    measurement = _measure(reading.turns.take(scored), values[scored], levels)
+
+    labels = reading.turns.labels
+    if has_level := (np.ndim(q) > 0 or labels.columns.empty):
+        labels = pd.concat([labels] * len(levels), ignore_index=True)
+        labels.insert(labels.shape[1], "q", np.repeat(levels, len(reading.turns.labels)), allow_duplicates=True)
+    name = "Quantiles of" if len(levels) > 1 else "Median" if levels[0] == 0.5 else f"{levels[0]:g} quantile of"
+    notes = ["Intervals are Woodruff's, from the CR2 error of the share of turns below the quantile."]
+    if np.isinf(measurement.estimates.interval(alpha)).any():
+        notes.append("An infinite limit means that the quantile may lie beyond all the values seen.")
+    description = Description(f"{name} {column.name}", reading.groups.ids.name, coverage, notes)
+    return ScoreResult(measurement, labels, description, alpha, ascending=ascending, lists_statistics=has_level)
+
+
+@dataclass(frozen=True)
+class SortedCells:
+    """The values, cell after cell and rising within each, with the place and size of each row's cell."""
+
+    values: Array
+    starts: Array
+    sizes: Array
+
+    def at(self, rank: Array) -> Array:
+        """Order statistics, counted from 0. They are infinite beyond either end."""
+        inside = self.values.take(self.starts + np.nan_to_num(rank).astype(np.intp), mode="clip")
+        found = np.select([rank < 0, rank >= self.sizes], [-np.inf, np.inf], inside)
+        return np.where(np.isnan(rank) | (self.sizes == 0), np.nan, found)
+
+    def quantile(self, share: Array) -> Array:
+        """As ``numpy.quantile`` interpolates."""
+        rank = np.clip(share, 0, 1) * np.maximum(self.sizes - 1, 0)
+        below, above = self.at(np.floor(rank)), self.at(np.ceil(rank))
+        return below + (above - below) * (rank - np.floor(rank))
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileEstimates(RowEstimates):
+    cells: SortedCells
+    q: Array
+    trials: Array  # the effective number of turns behind the share below the quantile
+
+    n_below: Array
+    n_at_most: Array
+
+    @property
+    def share_error(self) -> Array:
+        return np.sqrt(self.q * (1 - self.q) / self.trials)
+
+    def interval(self, alpha: float) -> Array:
+        """The order statistics at the shares q ± t√(q(1 − q)/n*), rounded outwards."""
+        half_width = critical(alpha, self.df) * self.share_error
+        low = self.cells.at(np.floor((self.q - half_width) * self.cells.sizes - 0.5))
+        high = self.cells.at(np.ceil((self.q + half_width) * self.cells.sizes - 0.5))
+        return np.stack([low, high], axis=-1)
+
+    def take(self, rows: Array) -> Self:
+        cells = SortedCells(self.cells.values, self.cells.starts[rows], self.cells.sizes[rows])
+        return replace(super().take(rows), cells=cells)
+
+    def sided_errors(self) -> Array:
+        """The errors below and above: each limit's distance over its t.
+
+        Where ties keep a limit at the estimate, it is the distance to the next value, over the t that reaches it.
+        """
+        from_limits = abs(self.interval(ERROR_LEVEL).T - self.effect) / critical(ERROR_LEVEL, self.df)
+        gaps = abs(np.array([self.cells.at(self.n_below - 1), self.cells.at(self.n_at_most)]) - self.effect)
+        reaching = abs(ratio(np.array([self.n_below, self.n_at_most]), self.cells.sizes) - self.q) / self.share_error
+        return np.where((from_limits == 0) & np.isfinite(gaps), ratio(gaps, reaching), from_limits)
+
+    def rivals_of(self, differences: Differences) -> list[Rival]:
+        """The lower limit of a − b combines a's error below with b's error above (Zou and Donner 2008)."""
+        a, b, plain, correlation, _ = differences
+        below, above = self.sided_errors()
+        # A tied quantile moves in whole steps, which the other row's movement does not cancel.
+        is_tied = self.n_at_most - self.n_below > 1
+        correlation = np.where(is_tied[a] | is_tied[b], np.minimum(correlation, 0), correlation)
+
+        def combined(first: Array, second: Array) -> Array:
+            with np.errstate(invalid="ignore"):
+                variance = first**2 + second**2 - 2 * correlation * first * second
+            return np.where(np.isinf(first + second), np.inf, np.sqrt(abs(variance)))
+
+        lower, upper, never = combined(below[a], above[b]), combined(above[a], below[b]), np.zeros(len(a), bool)
+        return [Rival(lower, plain.df, lower > 0, never), Rival(upper, plain.df, never, upper > 0)]
+
+
+def _share(turns: Turns, is_below: Array) -> CellMeans:
+    return cell_means(Shards(Scored(turns, is_below.astype(float), np.ones(len(is_below)))))
+
+
+def _trials(share: CellMeans) -> Array:
+    totals = share.totals
+    return effective_trials(totals.mean, share.se, share.pseudo_share(), totals.n)
+
+
+def _measure(turns: Turns, values: Array, levels: list[float]) -> Measurement:
+    """The rows are the cells for the first level, then for the second, and so on."""
+    sizes = turns.sizes()
+    starts, q = np.cumsum(sizes) - sizes, np.repeat(levels, len(sizes))
+    cells = SortedCells(values[turns.order_by(values)], np.tile(starts, len(levels)), np.tile(sizes, len(levels)))
+    estimate = cells.quantile(q)
+
+    shares, trials, n_below, n_at_most = [], [], [], []
+    for own in estimate.reshape(len(levels), -1):
+        # With ties at the quantile, the share below it and the share at or below it are both at stake.
+        at_most, below = values <= own[turns.cell], values < own[turns.cell]
+        shares.append(_share(turns, at_most))
+        n_below.append(turns.by_cell(below))
+        n_at_most.append(turns.by_cell(at_most))
+        has_ties = n_at_most[-1] - n_below[-1] > 1
+        tied_trials = _trials(_share(turns, below)) if has_ties.any() else np.inf
+        trials.append(np.minimum(_trials(shares[-1]), np.where(has_ties, tied_trials, np.inf)))
+
+    df, share_se = (np.concatenate([getattr(share, name) for share in shares]) for name in ("df", "se"))
+    t = critical(ERROR_LEVEL, df)
+    se = ratio(cells.quantile(q + t * share_se) - cells.quantile(q - t * share_se), 2 * t)
+    estimates = QuantileEstimates(
+        estimate,
+        se,
+        df,
+        cells=cells,
+        q=q,
+        trials=np.concatenate(trials),
+        n_below=np.concatenate(n_below),
+        n_at_most=np.concatenate(n_at_most),
+    )
+    n_groups = np.tile(turns.entries.count(), len(levels))
+    contributions = Contributions.stacked([share.contributions.only() for share in shares])
+    return Measurement(estimates, cells.sizes, n_groups, missing_reasons(n_groups, se), Shards(contributions))
