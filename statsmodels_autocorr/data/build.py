@@ -137,7 +137,11 @@ class Rows:
         if not self.n_chosen:
             return ValueError("There are no rows to fit: the data is empty, or subset or the weights leave none.")
         if not self.placed.any():
-            return ValueError("Every row lacks its groups, series or time, so no conversation is left.")
+            emptiest = min(self.keys.groups + self.keys.series + self.keys.time, key=pd.Series.count)
+            return ValueError(
+                f"Every row lacks its groups, series or time, so no conversation is left: {emptiest.name!r} is missing "
+                f"in {emptiest.isna().sum():,} of {len(emptiest):,} rows."
+            )
         factors = {factor.name: factor for factor in self.absorbed}
         gaps = {
             name: int(np.asarray(pd.isna(values)).sum())

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..arrays import Array, stable_order
 from ..hints import Variables
 from .ids import check_types, factorize, hash_ids, warn_of_twin_levels
-from .source import Source, cut, plain
+from .source import Source, cut, odd_text, plain
 
 __all__ = ["Grouping", "Keys", "Panel", "Sequences", "factorize", "hash_ids"]
 
@@ -308,7 +308,7 @@ def _orderable(time: pd.Series) -> pd.Series:
     time = plain(time)
     if time.dtype.kind not in "biufmM" and infer_dtype(time) not in ORDERED_KINDS:
         raise ValueError(
-            f"time names {time.name!r}, which holds text such as {time.iloc[0]!r}, and text sorts '10' before '2'. "
+            f"time names {time.name!r}, which holds text such as {odd_text(time)!r}, and text sorts '10' before '2'. "
             "Convert it with pd.to_numeric or pd.to_datetime, or make it an ordered Categorical."
         )
     if time.dtype.kind == "f" and np.isinf(time).any():

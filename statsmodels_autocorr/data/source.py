@@ -1,6 +1,7 @@
 """The user's frame: finding columns in it, and reading their values as plain types."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -46,6 +47,8 @@ class Source:
     def unknown(self, name: Any, role: str) -> ValueError:
         known = self.names + [level for level in self.index.names if level is not None]
         hint = suggestion(name, known) or (f" Its columns are {listing(known, 12)}." if known else " Pass the values.")
+        if len(known) == 1 and any(mark in str(known[0]) for mark in ";\t|"):
+            hint = f" Its only column is {known[0]!r}: read the file with the right sep=."
         return ValueError(f"{role} names {name!r}, and the data has no such column.{hint}")
 
     def column(self, name: Hashable, role: str) -> pd.Series:
@@ -141,15 +144,14 @@ def _from_polars(column: Any) -> pd.Series:
 
     dtype = column.dtype
     values: Any
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        # Only the distinct texts become Python strings.
+    if dtype == pl.String:
+        # Through pyarrow, which polars does not require, text needs no copy.
+        with suppress(ImportError):
+            return column.to_pandas()
+    if dtype in (pl.Categorical, pl.Enum):
         labels = dtype.categories if dtype == pl.Enum else column.drop_nulls().unique().cast(pl.String).sort()
         codes = column.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        levels = pd.Index(labels.to_list())
-        if dtype == pl.String:
-            values = levels.array.take(codes, allow_fill=True)
-        else:
-            values = pd.Categorical.from_codes(codes, levels, ordered=dtype == pl.Enum)
+        values = pd.Categorical.from_codes(codes, labels.to_list(), ordered=dtype == pl.Enum)
     elif dtype.is_nested() or (dtype.is_integer() and "128" in str(dtype)):
         values = pd.Series(column.to_list(), dtype=object)
     elif dtype.is_integer() and column.null_count():
@@ -229,15 +231,19 @@ def ordered_codes(values: pd.Series) -> tuple[pd.Series, list[Hashable]]:
     return values, []
 
 
+def odd_text(values: pd.Series) -> object:
+    """An example from a column of text: one that is no number, if there is one, since it made the column text."""
+    present = pd.Series(values.dropna().unique(), dtype=object)
+    odd = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
+    return next(iter(odd if len(odd) else present), "")
+
+
 def not_numbers(values: pd.Series, role: str) -> ValueError:
     if values.dtype.kind in "mM":
         fix = "holds times. Convert them to a number, such as seconds since the conversation began"
     else:
-        present = values.dropna().head(10_000).astype(object)
-        odd = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
-        example = next(iter(odd if len(odd) else present), "")
         fix = (
-            f"holds text, such as {example!r}. Convert it with pd.to_numeric, read the file with decimal=, "
+            f"holds text, such as {odd_text(values)!r}. Convert it with pd.to_numeric, read the file with decimal=, "
             "thousands= or na_values=, or code it as 0 and 1"
         )
     return ValueError(f"{role} {values.name!r} {fix}.")

@@ -30,7 +30,7 @@ class Spacing:
         time, sequences = panel.time[0], panel.sequences
         if isinstance(time.dtype, pd.CategoricalDtype) or time.dtype.kind not in "iuf":
             return cls(is_whole=False)
-        steps = np.diff(sequences.arrange(time.to_numpy()))[sequences.steps[:-1] > 0]
+        steps = np.diff(sequences.arrange(time.to_numpy())).compress(sequences.steps[:-1] > 0)
         if not len(steps):
             return cls()
         if steps.dtype.kind == "f" and ((steps != np.floor(steps)).any() or steps.max() > 2**53):

@@ -60,10 +60,10 @@ class Turns:
 def _lag(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None) -> Array:
     if isinstance(periods, bool) or not isinstance(periods, Integral):
         raise OptionError(f"periods must be a whole number, not {periods!r}.")
-    series = turns.series
     if step is None or (isinstance(step, str) and step == "rows"):
-        found = (np.roll(series, periods) == series) & (np.roll(turns.position, periods) == turns.position - periods)
-        return np.where(found, np.roll(values, periods), np.nan)
+        later_turn = turns.position if periods >= 0 else np.roll(turns.position, periods)
+        return np.where(later_turn >= abs(periods), np.roll(values, periods), np.nan)
+    series = turns.series
     # Complex numbers sort by series and then by time. Rounding lets 0.1 + 0.2 find 0.3.
     elapsed = turns.elapsed(step)
     keys = series + 1j * elapsed.round(6)

@@ -170,6 +170,13 @@ REFUSED = {
         {"formula": "metric ~ x"},
         "'x' holds times",
     ),
+    "a bad cell under a lag": (
+        lambda d: d.assign(x=[*d.x.astype(str)[:-1], "#N/A!"]),
+        {"formula": "metric ~ lag(x)"},
+        "'x' holds text, such as '#N/A!'",
+    ),
+    "the wrong separator": (lambda d: pd.DataFrame({"metric;model": ["1;a"]}), {}, "sep="),
+    "an empty key": (lambda d: d.assign(turn=np.nan), {}, "'turn' is missing"),
     "text time": (lambda d: d.assign(turn=d.turn.astype(str)), {}, "'turn'.*to_numeric"),
     "repeated time": (lambda d: pd.concat([d, d]), {}, "turn = 1 occurs twice.*series=.*list.*leave time"),
     "merged float ids": (lambda d: d.assign(conv=d.conv + 2.0**60), {}, "'conv'.*Int64"),
@@ -239,7 +246,7 @@ def test_an_aliased_column_is_left_out(df, engine):
 
 
 @pytest.mark.parametrize("model, options", [(smf.logit, {}), (smf.probit, {}), (smf.glm, {"family": "poisson"})])
-@pytest.mark.parametrize("level, named", [("a", "model = a"), ("c", r"model\[T.c\]")])
+@pytest.mark.parametrize("level, named", [("a", "model = a"), ("c", "model = c")])
 def test_a_separated_level_goes_with_its_rows(df, model, options, level, named):
     df = df.dropna().assign(label=lambda d: d.label * (d.model != level))
     with pytest.warns(

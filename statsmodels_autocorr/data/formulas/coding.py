@@ -38,9 +38,6 @@ class Coding:
     """
 
     def __init__(self, formula: Formula, taught: Inputs, inputs: Inputs, engine: Engine | None = None) -> None:
-        if isinstance(taught, dict):  # wrap's columns and engine name, until it calls with_fitted_formula
-            formula.engine_name = str(inputs)
-            taught = inputs = Inputs(max(map(len, taught.values())), taught)
         self.formula, self.taught, self.inputs, self._given_engine = formula, taught, inputs, engine
 
     @classmethod
@@ -82,14 +79,6 @@ class Coding:
         """The formula's columns on the design's rows."""
         columns = self.inputs.sources | self.inputs.columns
         return pd.DataFrame({self.formula.restore(name): each for name, each in columns.items() if each.ndim == 1})
-
-    @property
-    def columns(self) -> dict[str, pd.Series]:
-        return dict(self.frame.items())
-
-    def covers(self, n_rows: int) -> bool:
-        """Whether ``frame`` has this many rows."""
-        return not self.formula.as_written and self.inputs.n_rows == n_rows
 
     def factor(self, term: str) -> Factor | None:
         """The levels and coding of a term, if it is one factor."""

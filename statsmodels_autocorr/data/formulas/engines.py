@@ -12,9 +12,9 @@ import patsy.builtins
 from statsmodels.formula import handle_formula_data
 
 from ...arrays import Array
+from ...compat import unboxed, with_contrast
 from ...options import check_memory, listing
 from . import syntax
-from .hooks import unboxed, with_contrast
 
 MAX_COLUMNS = 2_000
 ALTERNATIVE = "For conversation effects use absorb= in ols or wls; otherwise merge rare levels."

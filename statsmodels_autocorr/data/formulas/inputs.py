@@ -12,13 +12,13 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from ...arrays import Array, all_finite
+from ...compat import learn_state, without_gaps
 from .. import transforms
 from ..panel import Panel
 from ..source import Source, check_finite, cut, not_numbers, plain
 from . import syntax
 from .engines import Column, Columns, DesignError
 from .formula import Formula
-from .hooks import learn_state, without_gaps
 from .steps import Step, StepKind
 
 MAX_TEXT_LEVELS = 50
@@ -115,7 +115,13 @@ def _over_turns(formula: Formula, step: Step, values: Mapping[str, Any], placed:
         (first, *others), options = _arguments(formula, step, values)
         if np.shape(first) != placed.shape:
             raise DesignError(f"{step.written} takes one column.")
-    result = transforms.on_rows(syntax.callee(step.node), pd.Series(first), placed, panel, *others, **options)
+    first = pd.Series(first)
+    if first.dtype.kind == "O" and not isinstance(first.dtype, pd.CategoricalDtype):
+        # The cell that made a column text may be in a last turn, which the lag leaves out.
+        is_bare = step.placeholder in map(syntax.bare_name, formula.regressors)
+        if is_bare and first.nunique() > MAX_TEXT_LEVELS and plain(first).dtype.kind == "O":
+            raise ValueError(f"{not_numbers(first, 'The column')} If you mean a factor, write C({step.written}).")
+    result = transforms.on_rows(syntax.callee(step.node), first, placed, panel, *others, **options)
     return result.rename(step.written)
 
 

@@ -14,9 +14,9 @@ from itertools import takewhile
 
 import numpy as np
 
+from ...compat import is_stateful
 from ..transforms import ARITHMETIC
 from . import syntax
-from .hooks import is_stateful
 
 # The last names of functions and methods whose value in a row depends on that row alone, beside numpy's ufuncs.
 GAP_HANDLERS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "isfinite", "nan_to_num", "fmax", "fmin"}
