@@ -1,9 +1,11 @@
-"""Maximum likelihood for a generalized linear model, ending in the whitened regression at the estimates."""
+"""Maximum likelihood for a generalized linear model. Each Newton step is one pass over the shards."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 from statsmodels.genmod import families
@@ -11,32 +13,117 @@ from statsmodels.genmod.families import Family, links
 
 from ..arrays import Array
 from ..data.design import Design
+from ..data.formulas.coding import Coding
 from ..exceptions import SeparationWarning, warn
-from ..inference import response
+from ..inference.bootstrap import Units
 from ..inference.guard import MisfitGuard
 from ..inference.regression import Regression
-from ..inference.whitened_rows import WhitenedRows
+from ..inference.response import effective_carriers
 from ..options import listing
-from ..shards import Shards
-from .basis import Basis, Pooled
+from ..shards import Deferred, Shards
+from .basis import Basis
 from .fit import Fit
+from .glm_likelihood import Likelihood, ShardedLikelihood, is_canonical, score_and_weight
 from .least_squares import LeastSquaresFit, least_squares
 from .metrics import residual_pairs
-from .newton import MAX_ITERATIONS, Likelihood, maximise, score_and_weight
+from .newton import MAX_ITERATIONS, maximise
 from .refit import NewtonRefit, Refit
 from .separation import Separation, drop_separated
+from .sparse_refit import SparseRefit, is_sparse
+from .working import WorkingRegression, WorkingRows, outcome_counts
 
 FIXED_SCALE = (families.Binomial, families.Poisson, families.NegativeBinomial)
+
+
+class ResponseSums(NamedTuple):
+    """What the start of a fit, and the check of its response, need. It adds up over shards."""
+
+    weight: float
+    weighted_response: float
+    offset: float
+    n_offsets: int
+    extremes: list[float]
+    has_empty_trials: bool
+
+    @property
+    def mean(self) -> float:
+        return self.weighted_response / self.weight
+
+
+def _response_sums(design: Design) -> ResponseSums | None:
+    if not len(y := design.response):
+        return None
+    prior = design.prior_weights
+    weight, weighted = (len(y), y.sum()) if prior is None else (prior.sum(), prior @ y)
+    offsets = design.offset if np.ndim(design.offset) else np.empty(0)
+    empty = np.min(design.extras.get("trials", 1)) <= 0
+    return ResponseSums(weight, float(weighted), offsets.sum(), len(offsets), [y.min(), y.max()], bool(empty))
+
+
+@dataclass(frozen=True)
+class Start:
+    """A likelihood model before Newton's method: its columns checked by least squares, in whose basis it will run."""
+
+    linear_fit: LeastSquaresFit
+    response: ResponseSums
+
+    @classmethod
+    def of(cls, designs: Shards[Design], coding: Coding | None) -> "Start":
+        sums = designs.defer(_response_sums)
+        return cls(least_squares(designs, coding), ResponseSums(*sums.value))  # type: ignore[misc]
+
+    def check_response(self, family: Family) -> None:
+        low, high = min(self.response.extremes), max(self.response.extremes)
+        if isinstance(family, families.Binomial):
+            valid, allowed = low >= 0 and high <= 1 and not self.response.has_empty_trials, "between 0 and 1"
+        elif isinstance(family, families.Gamma | families.InverseGaussian):
+            valid, allowed = low > 0, "above 0"
+        else:
+            valid, allowed = low >= 0 or isinstance(family, families.Gaussian), "0 or more"
+        if not valid:
+            raise ValueError(
+                f"The {type(family).__name__} family needs a response {allowed}, and "
+                f"{self.linear_fit.response_name!r} runs from {low:g} to {high:g}."
+            )
+
+
+class Goodness(NamedTuple):
+    """How well some fitted means describe the response, if turns are taken as independent."""
+
+    llf: float
+    deviance: float
+
+
+def _goodness(family: Family, design: Design, mean: Array, scale: float) -> Goodness:
+    if "trials" in design.extras:
+        # statsmodels keeps the trials in the family.
+        family = copy.copy(family)
+        family.n = design.extras["trials"]
+    y, weights = design.response, 1.0 if design.weights is None else design.weights
+    return Goodness(family.loglike(y, mean, var_weights=weights, scale=scale), family.deviance(y, mean, weights))
+
+
+def _own_goodness(rows: WorkingRows, scale: float) -> Goodness:
+    return _goodness(rows.family, rows.design, rows.mean(), scale)
+
+
+def _null_goodness(rows: WorkingRows, level: float, scale: float) -> Goodness:
+    linear = np.broadcast_to(level + rows.design.offset, len(rows.design.index))
+    return _goodness(rows.family, rows.design, rows.family.link.inverse(linear), scale)
+
+
+def _constant_alone(design: Design) -> Design:
+    return replace(design, values=np.vstack([np.ones(len(design.index)), design.response]), names=["const"])
 
 
 @dataclass(eq=False, kw_only=True)
 class LikelihoodFit(Fit):
     statistic: Regression
+    response: ResponseSums
     family: Family
     scale: float
     n_iterations: int
     separations: list[Separation]
-    working_weights: Shards[Array]
 
     @property
     def link(self) -> links.Link:
@@ -44,167 +131,168 @@ class LikelihoodFit(Fit):
 
     @cached_property
     def refit(self) -> Refit:
-        return NewtonRefit(self.statistic, self.likelihood, self.scale)
+        shards = self.statistic.shards
+        kind = SparseRefit if shards.in_memory and is_sparse(shards.only()) else NewtonRefit
+        return kind(self.statistic, self._objective, self.scale)
 
-    def likelihood(self, units: Array | None = None) -> Likelihood:
-        """The model around its estimates, in the whitened coordinates."""
-        design = self.designs.only()
-        whitened = self.statistic.shards.only().rows[:, :-1].T / np.sqrt(self.working_weights.only())
-        linear = self.statistic.effects @ whitened + design.offset
-        return Likelihood(self.family, design.response, design.prior_weights, whitened, linear, units)
+    def _objective(self, units: Units) -> ShardedLikelihood:
+        return ShardedLikelihood(self.statistic.shards.map(WorkingRows.likelihood, units), is_canonical(self.family))
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        # As in statsmodels, a linear Gaussian model's likelihood is at its own maximum in the scale too.
+        is_linear = (
+            isinstance(self.family, families.Gaussian) and isinstance(self.link, links.Power) and self.link.power == 1
+        )
+        scale = float(self.statistic.ssr / self.statistic.nobs) if is_linear else self.scale
+        return Goodness(*self.statistic.shards.sum(_own_goodness, scale))
+
+    @cached_property
+    def null_goodness(self) -> Goodness:
+        """That of a constant alone, with any offset."""
+        level = self.link(self.response.mean)
+        if self.response.n_offsets:
+            working, _ = _newton(Start.of(self.designs.map(_constant_alone), None), self.family, MAX_ITERATIONS)
+            level = Basis(working.sum(WorkingRegression.pooled)).params[0]
+        return Goodness(*self.statistic.shards.sum(_null_goodness, level, self.scale))
 
     def residualised(self, design: Design) -> tuple[Array, Array]:
         """Least squares knows no offset, so with one these are the working rows of the model's own fit."""
-        if not np.ndim(design.offset):
+        if not self.response.n_offsets:
             return super().residualised(design)
-        linear = design.offset
         if design.names:
-            linear = _newton(least_squares(Shards(design), None), self.family, MAX_ITERATIONS)[0]
-        values, weights = _working_regression(design, self.family, linear)
-        return Basis(Pooled.of(values, weights)).whiten(values, weights)[:-1], weights
+            working = _newton(Start.of(Shards(design), None), self.family, MAX_ITERATIONS)[0].only()
+        else:
+            working = WorkingRegression(self.family, design, design.offset, np.zeros(len(design.index)))
+        return WorkingRows(working, Basis(working.pooled())).rows, working.weights
 
     def notes(self) -> Iterator[str]:
         for separation in self.separations:
             yield separation.describe(self.response_name)
 
-    def forget_rows(self) -> None:
-        super().forget_rows()
-        self.working_weights.remove()
+
+def _at_start(design: Design, family: Family, basis: Basis, level: float, total_weight: float) -> Likelihood | None:
+    """The model in the least-squares basis, around the nearest that it can come to the linear predictor ``level``."""
+    if not len(design.index):
+        return None
+    design = design.select(basis.kept)
+    constant = 1.0 if basis.has_constant else np.sqrt(total_weight) * basis.constant @ design.regressors
+    linear = np.broadcast_to(level * constant + design.offset, len(design.index))
+    return Likelihood(family, design, basis.whiten(design.values)[:-1, :-1].T, linear, np.empty(0, int))
 
 
-def check_response(design: Design, family: Family) -> None:
-    low, high = design.response.min(), design.response.max()
-    if isinstance(family, families.Binomial):
-        valid, allowed = low >= 0 and high <= 1 and np.min(design.extras.get("trials", 1)) > 0, "between 0 and 1"
-    elif isinstance(family, families.Gamma | families.InverseGaussian):
-        valid, allowed = low > 0, "above 0"
-    else:
-        valid, allowed = low >= 0 or isinstance(family, families.Gaussian), "0 or more"
-    if not valid:
-        raise ValueError(
-            f"The {type(family).__name__} family needs a response {allowed}, and {design.response_name!r} runs from "
-            f"{low:g} to {high:g}."
-        )
-
-
-def _newton(linear_fit: LeastSquaresFit, family: Family, maxiter: int) -> tuple[Array, Array, int]:
-    """The linear predictor at the estimates, its change in the last step, and the iterations."""
-    design = linear_fit.designs.only()
-    weights = 1.0 if design.weights is None else design.weights
+def _scales(likelihood: Likelihood) -> Array:
+    """Pearson's χ², and Σwη², at the start."""
+    design, linear = likelihood.design, likelihood.columns[-1]
     prior = 1.0 if design.prior_weights is None else design.prior_weights
-    columns = linear_fit.statistic.shards.only().rows[:, :-1].T
-    if design.weights is not None:
-        columns = columns / np.sqrt(weights)
-
-    # Start from the nearest that the model can come to a constant mean.
-    level = family.link(np.average(design.response, weights=design.prior_weights)) - np.mean(design.offset)
-    constant = np.ones(len(design.index))
-    if not linear_fit.has_constant:
-        constant = columns @ (constant * weights) @ columns
-    start = level * constant + design.offset
-
     with np.errstate(all="ignore"):
-        score, weight = score_and_weight(family, design.response, start.copy())
-        dispersion = np.mean(prior * score**2 / weight)
-        # A step cannot be finer than the rounding of the linear predictor.
-        rounding = 1e-31 * np.sum(prior * weight * start**2)
-        likelihood = Likelihood(family, design.response, design.prior_weights, columns, start)
-        columns = likelihood.columns[:-1]
-        columns /= np.sqrt(np.mean(weight * prior / weights))
-        derivatives = likelihood.derivatives(np.zeros((1, len(columns))), None)
-    variance = min(dispersion, 1e3) if isinstance(family, FIXED_SCALE) else dispersion
-    solutions, steps, iterations = maximise(likelihood, derivatives, None, 1e-12 * variance + rounding, maxiter)
+        score, weight = score_and_weight(likelihood.family, design.response, linear.copy())
+        return np.array([(prior * score / weight) @ score, (prior * weight * linear) @ linear])
+
+
+def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[Any], int]:
+    """The working regression at the estimates, and the iterations that it took."""
+    fit, response = start.linear_fit, start.response
+    level = family.link(response.mean) - response.offset / max(response.n_offsets, 1)
+    likelihoods: Shards[Any] = fit.designs.map(_at_start, family, fit.basis, level, fit.mean_weight * fit.sample.nobs)
+
+    scales, p = likelihoods.defer(_scales), len(fit.basis.kept)
+    score, information = likelihoods.sum(methodcaller("derivatives", np.zeros((1, p)), None))
+    objective = ShardedLikelihood(likelihoods, is_canonical(family), unit=np.sqrt(p / np.trace(information[0])))
+    chi_square, linear_squares = scales.value
+    variance = chi_square / fit.sample.nobs
+    if isinstance(family, FIXED_SCALE):
+        variance = min(variance, 1e3)
+    # A millionth of an error is near enough, and no step can be finer than the rounding of the linear predictor.
+    tolerance = 1e-12 * variance + 1e-31 * linear_squares
+
+    solutions, steps, iterations = maximise(objective, objective.rescaled(score, information), None, tolerance, maxiter)
     if not np.isfinite(solutions).all():
         raise ValueError(
             f"The fit did not converge in {maxiter} iterations. Raise maxiter, or choose a link that keeps the mean "
             "in range, such as the log."
         )
-    return likelihood.linear(solutions[0, :, 0]), steps[0] @ columns, iterations
+    return likelihoods.map(
+        WorkingRegression.at, objective.unit * solutions[0, :, 0], objective.unit * steps[0]
+    ), iterations
 
 
-def _heading_for_a_limit(design: Design, family: Family, linear: Array, last_step: Array) -> Array:
-    """The rows whose fitted mean is still on its way to a limit that the response sits on."""
-    if not (moving := abs(last_step) > 1e-3).any():
-        return moving
-    is_binomial = isinstance(family, families.Binomial)
-    with np.errstate(all="ignore"):
-        falling = (design.response == 0) & (last_step * family.link.inverse_deriv(linear) <= 0)
-        distance = abs(family.link.inverse(linear) - design.response)
-    rising = (design.response == 1) & is_binomial
-    unit = 1 if is_binomial else abs(design.response).mean()
-    return moving & (falling | rising) & (distance < 1e-4 * unit)
+def _separation(start: Start, working: Shards[WorkingRegression]) -> tuple[Design, Separation] | None:
+    """The rows that are left without the separated ones, if there are any."""
+    fit, typical = start.linear_fit, abs(start.response.mean)
+    if not (n_suspects := working.sum(WorkingRegression.count_suspects, typical)):
+        return None
+    if working.in_memory:
+        return drop_separated(fit.designs.only(), working.only().heading_for_a_limit(typical))
+    rest = working.sum(WorkingRegression.pooled_without_suspects, typical)
+    if lost := [fit.names[j] for j in Basis(rest).dropped] if rest else fit.names:
+        raise ValueError(
+            f"{fit.response_name!r} is predicted perfectly in {n_suspects:,} rows (separation), so {listing(lost)} has "
+            "no estimate. On a Dask frame, filter out the level or cell that has one outcome only."
+        )
+    return None
 
 
-def maximum_likelihood(linear_fit: LeastSquaresFit, family: Family, maxiter: int) -> LikelihoodFit:
-    """Fit by Newton's method in the least-squares fit's basis, dropping separated rows until none is left."""
+def maximum_likelihood(start: Start, family: Family, maxiter: int) -> LikelihoodFit:
+    """Fit by Newton's method, dropping separated rows until none is left."""
     separations: list[Separation] = []
     while True:
-        design = linear_fit.designs.only("A further fit")
-        linear, last_step, iterations = _newton(linear_fit, family, maxiter)
-        suspects = _heading_for_a_limit(design, family, linear, last_step)
-        if not suspects.any() or not (found := drop_separated(design, suspects)):
-            return _whitened_at(linear_fit, family, linear, iterations, separations)
+        working, iterations = _newton(start, family, maxiter)
+        pooled, counts = working.defer(WorkingRegression.pooled), working.defer(outcome_counts)
+        if not (found := _separation(start, working)):
+            break
         remaining, separation = found
-        warn(separation.describe(design.response_name), SeparationWarning)
+        warn(separation.describe(remaining.response_name), SeparationWarning)
         separations.append(separation)
-        linear_fit = least_squares(Shards(remaining), remaining.coding)
+        start = Start.of(Shards(remaining), remaining.coding)
 
-
-def _working_regression(design: Design, family: Family, linear: Array) -> tuple[Array, Array]:
-    """The columns with the working response η + (y − μ) dη/dμ, and the working weights (McCullagh and Nelder 1989)."""
-    with np.errstate(over="ignore"):
-        score, weight = score_and_weight(family, design.response, linear.copy())
-    # A row far out in a tail has no weight, but must not become 0 / 0.
-    weight = np.maximum(weight, 1e-150)
-    values = np.vstack([design.regressors, linear - design.offset + score / weight])
-    return values, weight if design.prior_weights is None else weight * design.prior_weights
-
-
-def _whitened_at(
-    linear_fit: LeastSquaresFit, family: Family, linear: Array, iterations: int, separations: list[Separation]
-) -> LikelihoodFit:
-    design, pooled = linear_fit.rows(), linear_fit.statistic
-    values, weights = _working_regression(design, family, linear)
-    basis = Basis(Pooled.of(values, weights))
+    linear_fit, basis = start.linear_fit, Basis(pooled.value)
     if basis.dropped:
-        raise ValueError(f"The data hold no information on {listing(design.names[j] for j in basis.dropped)}.")
-    whitened = Shards(WhitenedRows(basis.whiten(values, weights), design.panel))
-    scale = 1.0 if isinstance(family, FIXED_SCALE) else float(basis.ssr / pooled.df_resid)
-
-    options: dict[str, object] = {"ordinary": scale * np.eye(len(basis.effects)), "by_likelihood": True}
-    if isinstance(family, families.Binomial) and set(linear_fit.sample.response_values) == {0, 1}:
-        carriers = min(
-            response.effective_carriers(response.outcome_counts(design.response, way)) for way in design.panel.ways
-        )
-        prior = 1.0 if design.prior_weights is None else design.prior_weights
-        options["df_cap"] = max(carriers - 1, 1)
-        options["guard"] = MisfitGuard(whitened.defer(methodcaller("squared_scores", prior)))
-    statistic = Regression(
-        whitened,
-        basis.effects,
-        basis.ssr,
-        # The working response has no steps of its own.
-        pooled.response._replace(step=np.zeros(())),
-        pooled.nobs,
-        pooled.way_sizes,
-        pooled.rank,
-        pooled.df_resid,
-        is_exact=basis.ssr <= 1e-20 * basis.centered_tss,
-        **options,
-    )
+        raise ValueError(f"The data hold no information on {listing(linear_fit.names[j] for j in basis.dropped)}.")
+    whitened = working.map(WorkingRows, basis)
+    scale = 1.0 if isinstance(family, FIXED_SCALE) else float(basis.ssr / linear_fit.statistic.df_resid)
     return LikelihoodFit(
         designs=linear_fit.designs,
         sample=linear_fit.sample,
         regressors=linear_fit.regressors,
         params=basis.params,
         to_params=basis.to_params,
-        statistic=statistic,
+        statistic=_statistic(linear_fit, family, whitened, basis, scale, counts),
         metric_sums=linear_fit.metric_sums,
         residual_pairs=whitened.defer(residual_pairs),
         n_conversation_effects=linear_fit.n_conversation_effects,
+        response=start.response,
         family=family,
         scale=scale,
         n_iterations=iterations,
         separations=separations,
-        working_weights=Shards(weights),
+    )
+
+
+def _statistic(
+    linear_fit: LeastSquaresFit,
+    family: Family,
+    whitened: Shards[WorkingRows],
+    basis: Basis,
+    scale: float,
+    counts: Deferred[Array],
+) -> Regression:
+    linear, options = linear_fit.statistic, dict[str, Any]()
+    if isinstance(family, families.Binomial) and set(linear_fit.sample.response_values) == {0, 1}:
+        options["df_cap"] = max(min(map(effective_carriers, counts.value)) - 1, 1)
+        options["guard"] = MisfitGuard(whitened.defer(WorkingRows.misfit))
+    return Regression(
+        whitened,
+        basis.effects,
+        basis.ssr,
+        # The working response has no steps of its own.
+        linear.response._replace(step=np.zeros(())),
+        linear.nobs,
+        linear.way_sizes,
+        linear.rank,
+        linear.df_resid,
+        ordinary=scale * np.eye(len(basis.effects)),
+        by_likelihood=True,
+        is_exact=basis.ssr <= 1e-20 * basis.centered_tss,
+        **options,
     )

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from ..arrays import Array, spans
-from ..data.panel import Grouping
 from ..inference import bootstrap
-from ..inference.bootstrap import Draws, Resampling
+from ..inference.bootstrap import Draws, Resampling, Units
 from ..inference.degrees import DegreesOfFreedom
 from ..inference.influence import changes_without
 from ..inference.statistic import Statistic
@@ -40,11 +39,11 @@ class Refit:
 class NewtonRefit(Refit):
     """True refits of a likelihood, unless there are so many conversations that one Newton step is as good.
 
-    ``objective`` makes the likelihood in the statistic's whitened coordinates, given each row's bootstrap unit.
+    ``objective`` makes the likelihood in the statistic's whitened coordinates, given the bootstrap's units.
     ``scale`` is the whitened estimates' ordinary variance.
     """
 
-    def __init__(self, statistic: Statistic, objective: Callable[[Array], newton.Objective], scale: float = 1) -> None:
+    def __init__(self, statistic: Statistic, objective: Callable[[Units], newton.Objective], scale: float = 1) -> None:
         super().__init__(statistic)
         self.objective, self.scale = objective, scale
 
@@ -54,18 +53,16 @@ class NewtonRefit(Refit):
             return False
         return bool((DegreesOfFreedom(statistic).satterthwaite(coefficients) >= ONE_STEP_DF).all())
 
-    @property
-    def _groups(self) -> Grouping:
-        return self.statistic.shards.only("Refitting a likelihood").groupings[0]
-
     def _refit(self, counts: Iterable[Array], n_draws: int, name: str) -> Draws:
-        units = self._groups.spread(bootstrap.units_of(self.statistic).of(self._groups.ids))
-        p = self.statistic.n_columns
-        # Batches of a second or so keep the bar moving.
-        batch_size = min(max(2**27 // (len(units) * p), 32), 2**22 // p**2)
-        batches = with_progress(counts, n_draws, name, batch_size)
-        products = bootstrap.unit_products(self.statistic)[0]
-        return Draws(newton.refit(self.objective(units), products, batches, self.scale))
+        units, n, p = bootstrap.units_of(self.statistic), int(self.statistic.nobs), self.statistic.n_columns
+        # Batches of a second or so keep the bar moving. On Dask, though, each costs several reads of the data.
+        wanted = max(2**27 // (n * p), 32) if self.statistic.shards.in_memory else n_draws
+        batches = with_progress(counts, n_draws, name, min(wanted, 2**20 // p**2))
+        return Draws(self.solutions(units, batches))
+
+    def solutions(self, units: Units, batches: Iterable[Array]) -> Array:
+        """The refits under each row of counts, in the form that ``Draws`` holds."""
+        return newton.refit(self.objective(units), bootstrap.unit_products(self.statistic)[0], batches, self.scale)
 
     def draws(self, resampling: Resampling, coefficients: Array) -> Draws:
         if self._one_step_will_do(coefficients):

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, ratio, spans
+from ..hints import Seed
 from ..progress import with_progress
 
 
@@ -63,7 +63,7 @@ def _all_assignments(assigned: Array, strata: list[Array]) -> Iterator[Array]:
         yield batch
 
 
-def _random_assignments(assigned: Array, strata: list[Array], n_perm: int, seed: Any) -> Iterator[Array]:
+def _random_assignments(assigned: Array, strata: list[Array], n_perm: int, seed: Seed) -> Iterator[Array]:
     generator = np.random.default_rng(seed)
     by_size: dict[int, list[Array]] = {}
     for members in strata:
@@ -77,7 +77,7 @@ def _random_assignments(assigned: Array, strata: list[Array], n_perm: int, seed:
 
 
 def randomization_test(
-    assigned: Array, strata: Array, sizes: Array, totals: Array, n_perm: int, seed: Any
+    assigned: Array, strata: Array, sizes: Array, totals: Array, n_perm: int, seed: Seed
 ) -> RandomizationTest:
     """Reassign ``assigned`` within ``strata``. All inputs have one row a conversation.
 

@@ -58,6 +58,11 @@ def caller_scope(eval_env: Scope) -> Mapping[str, Any]:
     return {} if eval_env < 0 else ChainMap(frame.f_locals, frame.f_globals)
 
 
+def has_trials(designs: Shards[Design]) -> bool:
+    """Whether the response is successes and failures. A Dask frame's never is."""
+    return designs.in_memory and "trials" in designs.only().extras
+
+
 class ClusteredModel(PreparedModel, Generic[Results]):
     """Goes before a statsmodels model among a class's bases.
 
@@ -129,7 +134,7 @@ class ClusteredModel(PreparedModel, Generic[Results]):
     def _start(self, designs: Shards[Design], coding: Coding | None, missing: str = "drop", **own: Any) -> None:
         if not (designs.in_memory or self.takes_dask):
             raise ValueError(f"{type(self).__name__} takes no Dask frame. Call .compute() on it first.")
-        if designs.in_memory and "trials" in designs.only().extras and not self.takes_trials:
+        if has_trials(designs) and not self.takes_trials:
             raise ValueError(
                 "The model takes one response. For successes and failures, use glm with a binomial family."
             )

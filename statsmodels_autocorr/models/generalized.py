@@ -7,7 +7,6 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 from statsmodels.base.model import LikelihoodModel
 from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families, generalized_linear_model
@@ -15,15 +14,16 @@ from statsmodels.genmod.families import Family
 
 from ..data.design import Design, Roles
 from ..data.formulas.coding import Coding
-from ..estimation.least_squares import LeastSquaresFit, least_squares
-from ..estimation.likelihood import LikelihoodFit, check_response, maximum_likelihood
+from ..estimation.least_squares import LeastSquaresFit
+from ..estimation.likelihood import LikelihoodFit, Start, maximum_likelihood
 from ..estimation.newton import MAX_ITERATIONS
+from ..estimation.working import WorkingRows
 from ..exceptions import OptionError
 from ..hints import Variables
 from ..options import check_count, suggestion
 from ..results.generalized_results import GeneralizedResults, GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel, FittedParts
+from .clustered_model import ClusteredModel, FittedParts, has_trials
 
 Results = TypeVar("Results", bound=GeneralizedResults)
 FamilyName: TypeAlias = Family | type[Family] | str | None
@@ -41,20 +41,23 @@ class Generalized(ClusteredModel[Results]):
     """The columns are checked by least squares, in whose basis Newton's method then runs."""
 
     fit_options = ("maxiter", "disp")
-    _fit: LeastSquaresFit
+    takes_dask = True
 
-    def _choose_family(self, design: Design, **own: Any) -> Family:
+    def _choose_family(self, designs: Shards[Design], **own: Any) -> Family:
         raise NotImplementedError
 
+    def _check_response(self) -> None:
+        self._start_of_fit.check_response(self._family)
+
     def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
-        self._family = self._choose_family(designs.only(), **own)
-        check_response(designs.only(), self._family)
-        linear_fit = least_squares(designs, coding)
-        linear_fit.regressors.check()
-        return linear_fit
+        self._family = self._choose_family(designs, **own)
+        self._start_of_fit = Start.of(designs, coding)
+        self._check_response()
+        self._start_of_fit.linear_fit.regressors.check()
+        return self._start_of_fit.linear_fit
 
     def _solve(self, maxiter: int = MAX_ITERATIONS, **options: Any) -> LikelihoodFit:
-        return maximum_likelihood(self._fit, self._family, check_count("maxiter", maxiter))
+        return maximum_likelihood(self._start_of_fit, self._family, check_count("maxiter", maxiter))
 
     def pooled_model(self, design: Design) -> LikelihoodModel:
         """statsmodels' own model of these rows."""
@@ -71,13 +74,16 @@ class Binary(Generalized[Results]):
     own_options = ("offset",)
     link_class: ClassVar[type[families.links.Link]]
 
-    def _choose_family(self, design: Design, **own: Any) -> Family:
-        if (other := design.response[(design.response != 0) & (design.response != 1)]).size:
-            raise ValueError(
-                f"The response {design.response_name!r} must be 0 or 1, and has the value {other[0]:g}. Recode it, as "
-                f"in I({design.response_name} > ...), or use glm with a binomial family for shares."
-            )
+    def _choose_family(self, designs: Shards[Design], **own: Any) -> Family:
         return families.Binomial(self.link_class())
+
+    def _check_response(self) -> None:
+        fit = self._start_of_fit.linear_fit
+        if others := set(fit.sample.response_values) - {0, 1}:
+            raise ValueError(
+                f"The response {fit.response_name!r} must be 0 or 1, and has the value {min(others):g}. Recode it, as "
+                f"in I({fit.response_name} > ...), or use glm with a binomial family for shares."
+            )
 
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:
         return {"offset": design.extras.get("offset"), "check_rank": False}
@@ -125,16 +131,9 @@ class Probit(Binary[ProbitResults], discrete_model.Probit):
     results_class, pooled_class, link_class = ProbitResults, discrete_model.Probit, families.links.Probit
 
     def _solve(self, maxiter: int = MAX_ITERATIONS, **options: Any) -> LikelihoodFit:
-        """The pooled probit of statsmodels and Stata uses the observed information, Σ λ(λ + z) xx′.
-
-        Here z = (2y − 1) x′β, and λ = φ(z)/Φ(z).
-        """
+        """The pooled probit of statsmodels and Stata uses the observed information."""
         fit = super()._solve(maxiter)
-        likelihood = fit.likelihood()
-        columns, linear = likelihood.columns[:-1], likelihood.columns[-1]
-        z = (2 * likelihood.response - 1) * linear
-        hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
-        observed = columns * (hazard * (hazard + z)) @ columns.T
+        observed = fit.statistic.shards.sum(WorkingRows.observed_probit_information)
         return replace(fit, statistic=fit.statistic.with_ordinary(np.linalg.inv(observed)))
 
 
@@ -175,7 +174,7 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
             options["weights"] = var_weights
         return super()._read_options(options)
 
-    def _choose_family(self, design: Design, family: FamilyName = None, **own: Any) -> Family:
+    def _choose_family(self, designs: Shards[Design], family: FamilyName = None, **own: Any) -> Family:
         family = FAMILIES.get(family.lower(), family) if isinstance(family, str) else family or families.Gaussian
         family = family() if isinstance(family, type) else family
         if not isinstance(family, families.Family):
@@ -183,9 +182,10 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
                 f"family={family!r} is not a statsmodels family or one of "
                 f"{', '.join(FAMILIES)}.{suggestion(family, FAMILIES)}"
             )
-        if "trials" in design.extras and not isinstance(family, families.Binomial):
+        if has_trials(designs) and not isinstance(family, families.Binomial):
             raise ValueError("Only the binomial family takes two responses, successes and failures.")
-        return family
+        # statsmodels keeps a binomial's trials in the family, so one from another model may hold them.
+        return families.Binomial(family.link) if type(family) is families.Binomial else family
 
     @classmethod
     def read_fitted(cls, model: generalized_linear_model.GLM) -> FittedParts:

@@ -2,13 +2,11 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.discrete import discrete_model
 from statsmodels.genmod import families, generalized_linear_model
@@ -17,13 +15,14 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.stats.outliers_influence import MLEInfluence
 
 from ..arrays import Array
-from ..compat import forget_separation_guess
+from ..compat import forget_separation_guess, start_cache
 from ..data.source import numbers
+from ..estimation.glm_likelihood import is_logit
 from ..estimation.likelihood import LikelihoodFit
-from ..estimation.newton import is_logit
 from ..exceptions import OptionError
 from ..options import check_choice
 from ..report.facts import ODDS_RATIOS, RATE_RATIOS, TableFacts
+from ..report.summary import basic_summary
 from . import inherited
 from .clustered_results import ClusteredResults, refused
 from .new_data import NewData, NewRows, labelled
@@ -40,14 +39,32 @@ class GeneralizedResults(ClusteredResults):
     _has_discrete_headings = True  # statsmodels heads a discrete model's predictions differently from a GLM's
 
     def _start_statsmodels(self, model: Any) -> None:
-        """As statsmodels' discrete models start their results."""
         fit = self._fit
-        solution = LikelihoodModelResults(
-            model, fit.params.copy(), fit.to_params @ fit.statistic.ordinary @ fit.to_params.T
-        )
-        solution.mle_retvals = {"converged": True, "iterations": fit.n_iterations}
+        unscaled = fit.to_params @ fit.statistic.ordinary @ fit.to_params.T / fit.scale
+        if fit.designs.in_memory:
+            self._start_on_rows(model, unscaled)
+        else:
+            LikelihoodModelResults.__init__(self, model, fit.params.copy(), unscaled, fit.scale)
+            start_cache(self)
+            self.nobs, self.df_model, self.df_resid = model.nobs, model.df_model, model.df_resid
+        self.converged, self.family = True, getattr(self, "family", fit.family)
+
+    def _start_on_rows(self, model: Any, unscaled: Array) -> None:
+        """As statsmodels' discrete models start their results."""
+        solution = LikelihoodModelResults(model, self._fit.params.copy(), unscaled)
+        solution.mle_retvals = {"converged": True, "iterations": self._fit.n_iterations}
         super(ClusteredResults, self).__init__(model, solution)  # type: ignore[call-arg]
         forget_separation_guess(self)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, which treats turns as independent."""
+        return self._fit.goodness.llf
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood with a constant alone."""
+        return self._fit.null_goodness.llf
 
     def _linear(
         self, exog: NewData | None, transform: bool, offset: ArrayLike | None, exposure: ArrayLike | None
@@ -202,6 +219,9 @@ class GeneralizedResults(ClusteredResults):
         return replace(super()._table_facts(), ratio_name=_ratio_name(self._fit.family))
 
     def _standard_summary(self, **options: Any) -> Summary:
+        if not self._fit.designs.in_memory:
+            figures = {"Log-Likelihood": self.llf, "LL-Null": self.llnull, "Wald p-value": self.llr_pvalue}
+            return basic_summary(self, self._kind(), figures | {"Deviance": self._fit.goodness.deviance}, **options)
         summary = super()._standard_summary(**options)
         for cell in (cell for row in summary.tables[0] for cell in row):
             cell.data = str(cell.data).replace("LLR p-value: ", "Wald p-value:")
@@ -227,16 +247,6 @@ def _ratio_name(family: families.Family) -> str:
     return "risk ratios" if isinstance(family, families.Binomial) else "mean ratios"
 
 
-def _binary_llnull(self: GeneralizedResults) -> float:
-    """The log-likelihood with a constant alone."""
-    design = self._fit.designs.only("llnull")
-    if np.ndim(design.offset):
-        constant = np.vstack([np.ones(len(design.index)), design.response])
-        return self.model.pooled_model(replace(design, values=constant, names=["const"])).fit(disp=0).llf
-    share = design.response.mean()
-    return -len(design.index) * float(special.entr(share) + special.entr(1 - share))
-
-
 def _binary_measures(self: Any) -> dict[str, float]:
     return {"prsquared": self.prsquared}
 
@@ -244,14 +254,12 @@ def _binary_measures(self: Any) -> dict[str, float]:
 class LogitResults(GeneralizedResults, inherited.LogitResults, wrapper=discrete_model.BinaryResultsWrapper):
     """The results of ``logit``."""
 
-    llnull = cached_property(_binary_llnull)
     _measures = _binary_measures
 
 
 class ProbitResults(GeneralizedResults, inherited.ProbitResults, wrapper=discrete_model.BinaryResultsWrapper):
     """The results of ``probit``."""
 
-    llnull = cached_property(_binary_llnull)
     _measures = _binary_measures
 
 
@@ -260,11 +268,25 @@ class GLMResults(GeneralizedResults, inherited.GLMResults, wrapper=generalized_l
 
     _has_discrete_headings = False
 
-    def _start_statsmodels(self, model: Any) -> None:
+    def _start_on_rows(self, model: Any, unscaled: Array) -> None:
         fit = self._fit
-        inherited.GLMResults.__init__(self, model, fit.params.copy(), fit.to_params @ fit.to_params.T, fit.scale)
-        self.method, self.converged, self.fit_history = "Newton", True, {"iteration": fit.n_iterations}
-        model.scale = fit.scale
+        inherited.GLMResults.__init__(self, model, fit.params.copy(), unscaled, fit.scale)
+        self.method, self.fit_history, model.scale = "Newton", {"iteration": fit.n_iterations}, fit.scale
+
+    @property
+    def deviance(self) -> float:  # type: ignore[override]
+        """The deviance."""
+        return self._fit.goodness.deviance
+
+    @property
+    def null_deviance(self) -> float:  # type: ignore[override]
+        """The deviance with a constant alone."""
+        return self._fit.null_goodness.deviance
+
+    @property
+    def pearson_chi2(self) -> float:  # type: ignore[override]
+        """Pearson's χ²."""
+        return float(self._fit.statistic.ssr)
 
     @property
     def deviance_explained(self) -> float:

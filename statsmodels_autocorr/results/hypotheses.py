@@ -14,6 +14,7 @@ from statsmodels.stats.multitest import multipletests
 from ..arrays import Array
 from ..exceptions import OptionError
 from ..inference.estimates import Estimates
+from ..inference.simultaneous import simultaneous
 from ..options import check_share, listing, suggestion
 from .analysis import Inference, Result
 
@@ -208,7 +209,8 @@ def t_test_pairwise(
     Returns
     -------
     statsmodels.stats.contrast.MultiCompResult
-        Its ``result_frame`` has a row a pair.
+        Its ``result_frame`` has a row a pair. ``Simult. Low`` and ``Simult. Upp.`` are intervals that hold for all
+        pairs at once (max-t), and they exclude 0 exactly when ``pvalue-maxt`` is under ``alpha``.
 
     Examples
     --------
@@ -232,7 +234,8 @@ def t_test_pairwise(
     matrix[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding[second] - coding[first]
     matrix = regressors.restrict(matrix)
     names = [f"{labels[b]}-{labels[a]}" for a, b in zip(first, second, strict=True)]
-    contrast = Contrast(self._inference.estimates(matrix), np.zeros(len(matrix)))
+    estimates = self._inference.estimates(matrix)
+    contrast = Contrast(estimates, np.zeros(len(matrix)))
     frame, pvalues = contrast.summary_frame(xname=names, alpha=alpha), np.atleast_1d(contrast.pvalue)
     tested = ~np.isnan(pvalues)
     for each in method if isinstance(method, list) else [method]:
@@ -240,6 +243,13 @@ def t_test_pairwise(
         if tested.any():
             reject[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, each)[:2]
         frame[f"pvalue-{each}"], frame[f"reject-{each}"] = adjusted, reject
+    level_rows = np.zeros((len(levels), len(regressors.all_names)))
+    level_rows[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding
+    whitened = self._inference.analysis.contrasts(level_rows[:, regressors.basis.kept]).whitened
+    differences = np.eye(len(levels))[second] - np.eye(len(levels))[first]
+    family = simultaneous(estimates, self._inference.covariance.between(whitened), differences, alpha)
+    frame["pvalue-maxt"], frame["Simult. Low"], frame["Simult. Upp."] = family.adjusted, *family.intervals.T
+    frame["guarded"] = estimates.guarded(alpha)
     return MultiCompResult(
         result_frame=frame, contrasts=matrix, term=term_name, contrast_labels=names, term_encoding_matrix=coding
     )

@@ -13,7 +13,7 @@ from pytest import approx
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr import progress
-from statsmodels_autocorr.estimation import refit
+from statsmodels_autocorr.estimation import likelihood, refit
 from statsmodels_autocorr.inference import bootstrap
 
 GAMMA = sm.families.Gamma(sm.families.links.Log())
@@ -129,4 +129,22 @@ def test_a_slow_bootstrap_shows_a_bar_and_survives_an_interrupt(df, monkeypatch,
         res.summary()
     assert "bootstrap" in capsys.readouterr().err
     pd.testing.assert_frame_equal(res.boot_params, smf.ols("metric ~ label", df, groups="conv").fit().boot_params)
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model, options", [(smf.logit, {}), (smf.glm, {"family": "poisson", "weights": "turn"})])
+def test_refits_on_sparse_columns_equal_those_on_whitened_ones(model, options, monkeypatch):
+    data = sma.datasets.conversations(60, 30, prevalence=0.4, label_rho=0)
+    data["item"] = np.where(data.conv <= 2, 30, data.turn - 1)
+    sparse = model("label ~ metric + C(item)", data, groups="conv", **options).fit(n_boot=30)
+    assert isinstance(sparse._fit.refit, likelihood.SparseRefit) and sparse.boot_params.isna().any().any()
+    monkeypatch.setattr(likelihood, "is_sparse", lambda rows: False)
+    dense = model("label ~ metric + C(item)", data, groups="conv", **options).fit(n_boot=30)
+    pd.testing.assert_frame_equal(sparse.boot_params, dense.boot_params, atol=1e-6)
+
+
+def test_no_bar_goes_into_a_log(capsys, monkeypatch):
+    real = progress.tqdm
+    monkeypatch.setattr(progress, "tqdm", lambda **options: real(**options | {"delay": 0}))
+    assert len(list(progress.with_progress([np.zeros(3)], 3, "work"))) == 1
     assert not capsys.readouterr().err

@@ -1,0 +1,106 @@
+"""The working regression of a generalized linear model: η + u/w on the design, with weights w.
+
+At the estimates its least-squares fit is the model's own, so all inference is that of this regression.
+"""
+
+import numpy as np
+from scipy import special
+from statsmodels.genmod import families
+from statsmodels.genmod.families import Family
+
+from ..arrays import Array
+from ..data.design import Design
+from ..inference import response
+from ..inference.bootstrap import Units
+from ..inference.whitened_rows import WhitenedRows
+from ..shards import Shards
+from .basis import Basis, Pooled
+from .glm_likelihood import Likelihood, score_and_weight
+
+
+class WorkingRegression:
+    """One shard at the linear predictor ``linear``, which the last Newton step changed by ``last_step``."""
+
+    def __init__(self, family: Family, design: Design, linear: Array, last_step: Array) -> None:
+        self.family, self.design, self.linear, self.last_step = family, design, linear, last_step
+        with np.errstate(over="ignore"):
+            score, weight = score_and_weight(family, design.response, linear.copy())
+        # A row far out in a tail has no weight, but must not become 0 / 0.
+        weight = np.maximum(weight, 1e-150)
+        self.values = np.vstack([design.regressors, linear - design.offset + score / weight])
+        self.weights = weight if design.prior_weights is None else weight * design.prior_weights
+
+    @classmethod
+    def at(cls, likelihood: Likelihood, coefficients: Array, last_step: Array) -> "WorkingRegression":
+        linear, change = likelihood.linear(coefficients), last_step @ likelihood.columns[:-1]
+        return cls(likelihood.family, likelihood.design, linear, change)
+
+    def pooled(self) -> Pooled:
+        return Pooled.of(self.values, self.weights)
+
+    def heading_for_a_limit(self, typical_response: float) -> Array:
+        """The rows whose fitted mean is still on its way to a limit that the response sits on."""
+        if not (moving := abs(self.last_step) > 1e-3).any():
+            return moving
+        link, y = self.family.link, self.design.response
+        is_binomial = isinstance(self.family, families.Binomial)
+        with np.errstate(all="ignore"):
+            falling = (y == 0) & (self.last_step * link.inverse_deriv(self.linear) <= 0)
+            close = abs(link.inverse(self.linear) - y) < 1e-4 * (1 if is_binomial else typical_response)
+        rising = (y == 1) & is_binomial
+        return moving & (falling | rising) & close
+
+    def count_suspects(self, typical_response: float) -> int:
+        return int(np.count_nonzero(self.heading_for_a_limit(typical_response)))
+
+    def pooled_without_suspects(self, typical_response: float) -> Pooled | None:
+        others = ~self.heading_for_a_limit(typical_response)
+        return Pooled.of(self.design.values[:, others]) if others.any() else None
+
+
+class WorkingRows(WhitenedRows):
+    """The whitened working regression, with what it takes to get back to the likelihood."""
+
+    def __init__(self, working: WorkingRegression, basis: Basis) -> None:
+        super().__init__(basis.whiten(working.values, working.weights), working.design.panel)
+        self.family, self.basis = working.family, basis
+        self._model = Shards((working.design, working.weights))
+
+    @property
+    def design(self) -> Design:
+        return self._model.only()[0]
+
+    def forget_rows(self) -> None:
+        super().forget_rows()
+        self._model.remove()
+
+    def _unweighted(self) -> tuple[Array, Array]:
+        """The whitened columns without their weights, and the linear predictor."""
+        design, weights = self._model.only()
+        columns = self.rows[:, :-1].T / np.sqrt(weights)
+        return columns, self.basis.effects @ columns + design.offset
+
+    def mean(self) -> Array:
+        return self.family.link.inverse(self._unweighted()[1])
+
+    def likelihood(self, units: Units) -> Likelihood:
+        """The model around its estimates, in the whitened coordinates."""
+        design, (columns, linear) = self.design, self._unweighted()
+        row_units = design.panel.groups.spread(units.of(design.panel.groups.ids))
+        return Likelihood(self.family, design, columns, linear, row_units)
+
+    def misfit(self) -> Array:
+        prior = self.design.prior_weights
+        return self.squared_scores(1.0 if prior is None else prior)
+
+    def observed_probit_information(self) -> Array:
+        """Σ λ(λ + z) xx′, with z = (2y − 1) η and λ = φ(z)/Φ(z)."""
+        columns, linear = self._unweighted()
+        z = (2 * self.design.response - 1) * linear
+        hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
+        return columns * (hazard * (hazard + z)) @ columns.T
+
+
+def outcome_counts(working: WorkingRegression) -> Array:
+    """``response.outcome_counts`` for each way of clustering."""
+    return np.array([response.outcome_counts(working.design.response, way) for way in working.design.panel.ways])
