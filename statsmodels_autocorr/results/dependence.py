@@ -39,7 +39,10 @@ class Dependence:
         if len(self.fit.sample.response_values) != 2:
             return np.zeros(len(self._columns), bool)
         columns = dict(zip(self.fit.names, self._columns, strict=True))
+        regressors = self.fit.regressors
         many_valued = {name for name, j in columns.items() if self._sums.is_many_valued(j)}
+        # A factor's columns are no measurements, however they are coded.
+        many_valued -= {self.fit.names[j] for term in regressors.levels for j in regressors.terms[term]}
         counters = {name for name in many_valued if self._sums.counts_turns(columns[name])}
         clocks = [rf"(?<!\w){re.escape(str(name))}(?!\w)" for name in (*counters, *self.fit.sample.layout.time_names)]
         made_from_turn = {name for name in many_valued if any(re.search(clock, name) for clock in clocks)}

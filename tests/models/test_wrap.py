@@ -17,7 +17,7 @@ def test_a_reordered_frame_is_refused(df, formula, engine):
     want = sma.wrap(theirs, "conv").bse
     for same in (df.sort_values("weight"), df[["conv"]], df.convert_dtypes()):
         assert list(sma.wrap(theirs, "conv", data=same).bse) == approx(list(want))
-    theirs.model.data.frame.sort_values("weight", ignore_index=True, inplace=True)
+    theirs.model.data.frame[list(df)] = df.sort_values("weight", ignore_index=True)
     with pytest.raises(ValueError, match="no longer matches"):
         sma.wrap(theirs, "conv")
 

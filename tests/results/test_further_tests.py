@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as plain
 from pytest import approx
+from scipy import stats
 from wildboottest.wildboottest import wildboottest
 
 import statsmodels_autocorr as sma
@@ -163,3 +164,15 @@ def test_strata_follow_the_rows_that_were_used(df):
     want = smf.ols("metric ~ arm", df[df.x < 2].dropna(), groups="conv").fit().randomization_test("arm", strata="user")
     assert res.randomization_test("arm", strata="user").pvalue == want.pvalue
     assert pickle.loads(pickle.dumps(res)).randomization_test("arm", strata=df.user).pvalue == want.pvalue
+
+
+@pytest.mark.parametrize("strata", [None, "block"])
+def test_large_strata_give_the_hypergeometric_p(strata):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"conv": range(2600), "y": rng.random(2600) < 0.3, "arm": np.arange(2600) % 2})
+    data["block"] = np.maximum(data.conv - 2498, 0) // 2
+    # In the small blocks both conversations have the same outcome, so only the large one matters.
+    data["y"] = data.y.where((data.block == 0) | (strata is None), False)
+    used = data if strata is None else data[data.block == 0]
+    test = smf.ols("y ~ arm", data, groups="conv").fit().randomization_test("arm", strata=strata)
+    assert test.pvalue == approx(stats.fisher_exact(pd.crosstab(used.arm, used.y)).pvalue, abs=0.015)

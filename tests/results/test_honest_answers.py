@@ -198,7 +198,7 @@ def test_a_glm_has_the_rest_of_statsmodels_methods(df):
 def test_a_prediction_can_be_tested(df):
     res = smf.ols("metric ~ x", df, groups="conv").fit()
     prediction, want = res.get_prediction({"x": [2.0]}), res.t_test("Intercept + 2 * x = 0.1")
-    assert np.ravel(prediction.t_test(0.1)) == approx([want.tvalue.item(), want.pvalue])
+    assert np.ravel(prediction.t_test(0.1)) == approx([want.tvalue.item(), float(want.pvalue)])
     assert prediction.t_test(0.1, "larger")[1] == approx(stats.t.sf(want.tvalue, want.df_denom))
     ours = smf.logit("label ~ x", df, groups="conv").fit("nonrobust").get_prediction(df.head(2))
     theirs = plain.logit("label ~ x", df).fit(disp=0).get_prediction(df.head(2))
