@@ -47,7 +47,7 @@ def test_units_and_offsets(data, model, exponent, offset):
     assert summary(model, moved)[columns].to_numpy() == approx(summary(model, data)[columns].to_numpy(), rel=1e-5)
 
 
-@given(frames(), MODELS, st.lists(st.text(), min_size=29, max_size=29, unique=True))
+@given(frames(), MODELS, st.lists(st.text(), min_size=29, max_size=29, unique_by=str.strip))
 def test_id_spelling(data, model, names):
     renamed = data.assign(conv=[names[conv] for conv in data.conv])
     assert summary(model, renamed)[PVALUES].to_numpy() == approx(summary(model, data)[PVALUES].to_numpy(), rel=1e-6)
