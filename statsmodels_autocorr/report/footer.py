@@ -131,8 +131,8 @@ def _statistic(fact: TableFacts, name: str, shown: Sequence[str], digits: int) -
     style = "count" if name in COUNTS else ",.1f" if name == "df_inference" else f"z,.{digits}f"
     if isinstance(value, pd.Series) and set(fact.described) <= set(value.index):
         terms = [term for term in fact.described if term in shown] or list(fact.described)
-        values = value[terms].dropna()
-        ends = [format_cell(end, digits, style) for end in (values.min(), values.max())]
+        values = sorted(value[term] for term in terms if pd.notna(value[term]))
+        ends = [format_cell(end, digits, style) for end in values[:1] + values[-1:]]
         return " to ".join(dict.fromkeys(ends))
     if not isinstance(value, Real | str):
         raise ValueError(f"stats names {name!r}, which is not a number. Put your own cells in extra_rows.")

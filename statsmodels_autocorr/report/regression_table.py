@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from ..arrays import Array
 from ..options import check_choice, check_count, check_flag, check_share, suggestion
 from . import footer
 from .facts import ODDS_RATIOS, Reportable, Results, TableFacts, name_results
@@ -230,29 +230,36 @@ def _rows(labels: Mapping[str, str], columns: Sequence[Mapping[str, list[str]]],
     ]
 
 
-def _numbers(result: Reportable, fact: TableFacts, ratio_name: str, style: CellStyle) -> pd.DataFrame:
-    """A row for each coefficient, with only what the table prints: intervals and the bootstrap can take time."""
-    numbers = pd.DataFrame({"estimate": result.params})
-    numbers["se"] = np.asarray(result.bse)
-    numbers["p"] = np.asarray(result.pvalues)
-    numbers["guarded"] = np.asarray(result.guarded)
-    numbers[["low", "high"]] = np.asarray(result.conf_int(style.alpha)) if "ci" in style.below else np.nan
-    numbers["df"] = np.asarray(result.df_inference) if "df" in style.below else np.nan
-    for kind in style.other_pvalues:
-        numbers[kind] = np.asarray(getattr(result, f"pvalues_{kind}", np.nan))
-    numbers["is_threshold"] = numbers.index.isin(fact.thresholds)
+def _numbers(result: Reportable, fact: TableFacts, ratio_name: str, style: CellStyle) -> dict[str, Array]:
+    """An array of each kind of number, left blank if the table does not print it: some take time to compute."""
+    estimate, error = result.params.to_numpy(), np.asarray(result.bse)
+    blank = np.full(len(estimate), np.nan)
+    low, high = np.asarray(result.conf_int(style.alpha)).T if "ci" in style.below else (blank, blank)
+    is_threshold = np.array([name in fact.thresholds for name in result.params.index])
     if ratio_name:
-        slopes, on_log_scale = ~numbers.is_threshold, ["estimate", "low", "high"]
         with np.errstate(over="ignore"):
-            numbers.loc[slopes, on_log_scale] = np.exp(numbers.loc[slopes, on_log_scale])
-        numbers.loc[slopes, "se"] *= numbers.estimate[slopes]
-    return numbers
+            estimate, low, high = np.where(is_threshold, [estimate, low, high], np.exp([estimate, low, high]))
+            error = np.where(is_threshold, error, estimate * error)
+    return {
+        "estimate": estimate,
+        "se": error,
+        "low": low,
+        "high": high,
+        "p": np.asarray(result.pvalues),
+        "df": np.asarray(result.df_inference) if "df" in style.below else blank,
+        "guarded": np.asarray(result.guarded),
+        "is_threshold": is_threshold,
+        **{kind: np.asarray(getattr(result, f"pvalues_{kind}", blank)) for kind in style.other_pvalues},
+    }
 
 
 def _column(result: Reportable, fact: TableFacts, ratio_name: str, style: CellStyle) -> dict[str, list[str]]:
     """One result's lines for each of its coefficients."""
     numbers = _numbers(result, fact, ratio_name, style)
-    return {name: _cells(row, style) for name, row in zip(numbers.index, numbers.to_dict("records"), strict=True)}
+    return {
+        name: _cells({kind: values[j] for kind, values in numbers.items()}, style)
+        for j, name in enumerate(result.params.index)
+    }
 
 
 def _cells(numbers: Mapping[str, float], style: CellStyle) -> list[str]:

@@ -43,6 +43,18 @@ class Table(Grid):
     """A table ready for a paper. It prints as text, renders in a notebook, and keeps names as text in every format.
 
     `regression_table` and `frame_table` make one.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import statsmodels_autocorr as sma
+    >>> table = sma.frame_table(pd.Series({"tone": 0.25}, name="effect"))
+    >>> print(table.as_markdown())
+    |      |   effect |
+    |:-----|---------:|
+    | tone |    0.250 |
+    <BLANKLINE>
+    >>> table.save("effects.tex")
     """
 
     def to_frame(self) -> pd.DataFrame:

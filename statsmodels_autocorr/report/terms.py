@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..options import suggestion
 from .facts import TableFacts
@@ -52,6 +53,7 @@ class Piece:
         return self.name(labels) if self.suffix == "[T.True]" else f"{self.name(labels)} = {self.level}"
 
 
+@lru_cache
 def _plain(expression: str) -> str:
     """An expression without the parts that only the formula needs."""
     if re.fullmatch("`[^`]*`", expression):
