@@ -1,0 +1,128 @@
+"""The linear mixed model: a level for each series, plus AR(1) errors."""
+
+import re
+from typing import Any, Self
+
+from statsmodels.base.model import Model
+
+from ..data.design import Design, Roles
+from ..data.formulas.coding import Coding
+from ..estimation.fit import Fit
+from ..estimation.mixed_fit import MixedFit, mixed_fit
+from ..estimation.reml import CORRELATIONS
+from ..exceptions import OptionError
+from ..hints import Frame, Variable, Variables
+from ..options import check_choice, check_flag, with_checked_options
+from ..results.mixed_results import MixedAnalysis, MixedResults
+from ..shards import Shards
+from .clustered_model import ClusteredModel, Scope
+
+NO_SLOPES = (
+    "The model takes no random slopes or further variance components, because the clustered errors already allow for "
+    "them: its tests hold when effects differ between conversations. Each series gets a random intercept by itself."
+)
+# statsmodels' options for further random effects, and lme4's way of writing any: "+ (1 + x | conv)".
+RANDOM_EFFECTS = ("re_formula", "vc_formula", "exog_re", "exog_vc")
+BAR_TERM = re.compile(r"[~+]\s*(\([^()|]*\|[^()]*\))")
+
+
+class MixedLM(ClusteredModel[MixedResults], Model):
+    """The mixed model on arrays, clustered by conversation. As in statsmodels, no constant is added.
+
+    Parameters
+    ----------
+    endog, exog, groups, time, series, metric, subset
+        As in :class:`OLS`.
+    correlation : {"ar1", "none"}
+        As in :func:`statsmodels_autocorr.formula.api.mixedlm`.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> from statsmodels_autocorr.models.mixed import MixedLM
+    >>> df = sma.datasets.conversations(metric_rho=0.7).assign(const=1)
+    >>> round(MixedLM(df.metric, df[["const", "label"]], groups=df.conv).fit().rho, 1)
+    0.7
+    """
+
+    own_options, fit_options = ("correlation",), ("reml",)
+    analysis_class, results_class = MixedAnalysis, MixedResults
+
+    @classmethod
+    def from_formula(cls, formula: str, *args: Any, **options: Any) -> Self:
+        """Build the model from a formula. See :func:`statsmodels_autocorr.formula.api.mixedlm` for the options."""
+        if isinstance(formula, str) and (term := BAR_TERM.search(formula)):
+            raise ValueError(f"Leave {term[1]} out of the formula, and name the conversations in groups=. {NO_SLOPES}")
+        return super().from_formula(formula, *args, **options)
+
+    @classmethod
+    def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
+        for name in RANDOM_EFFECTS:
+            value = options.pop(name, None)
+            is_intercept = isinstance(value, str) and value.strip("~ ") == "1"
+            if value is not None and not is_intercept:
+                raise OptionError(f"Leave out {name}. {NO_SLOPES}")
+        return super()._read_options(options)
+
+    def _estimate(
+        self, designs: Shards[Design], coding: Coding | None, correlation: str = "ar1", **own: Any
+    ) -> MixedFit:
+        self.correlation = check_choice("correlation", correlation, CORRELATIONS)
+        return mixed_fit(designs, coding, self.correlation)
+
+    def _solve(self, reml: bool = True, **options: Any) -> Fit:
+        if not check_flag("reml", reml):
+            raise OptionError(
+                "The mixed model is fitted by REML only. To compare terms, use f_test or wald_test_terms."
+            )
+        return self._fit
+
+
+@with_checked_options
+def mixedlm(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    correlation: str = "ar1",
+    re_formula: str | None = None,
+    vc_formula: dict[str, str] | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> MixedLM:
+    """A linear mixed model with a level for each series and AR(1) errors, fitted by REML.
+
+    It is often far more precise than ``ols``, and its tests are clustered, so they hold even if this covariance is
+    wrong. But it answers another question: how the metric moves when a term does. Lagged effects, and feedback from
+    the metric to a term, bias it. ``compare_pooled`` on the results tests the difference from ``ols``.
+
+    Parameters
+    ----------
+    formula, groups, time, series, metric, subset, missing, eval_env
+        As in :func:`ols`. A row that is dropped for a missing value leaves a gap, across which the errors'
+        correlation is ρ to the number of turns.
+    data : DataFrame
+        pandas or polars, with one row a turn.
+    correlation : {"ar1", "none"}
+        That of the errors within a series. "none" gives the plain random intercept.
+    re_formula, vc_formula : optional
+        Refused unless they ask for the intercept alone. The clustered errors already allow for random slopes.
+
+    Returns
+    -------
+    MixedLM
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> from statsmodels_autocorr.models.mixed import mixedlm
+    >>> df = sma.datasets.conversations(metric_rho=0.9, effect=0.1)
+    >>> res = mixedlm("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> round(res.rho, 1), bool(res.efficiency["label"] > 5)
+    (0.9, True)
+    """
+    return MixedLM.from_formula(**locals())
