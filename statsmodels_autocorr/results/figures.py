@@ -78,11 +78,12 @@ def plot_forest(
     if not kinds:
         raise ValueError("intervals names no kind of interval.")
     inference, facts = self._inference, self._table_facts()
-    params = pd.Series(inference.analysis.params, inference.fit.names)
     series = []
     for kind in kinds:
         name = f"robust ({inference.robust.covariance.name})" if kind == "robust" else kind
-        limits = _estimates_of_kind(inference, kind).interval(alpha)
+        estimates = _estimates_of_kind(inference, kind)
+        # Each kind has its own centre: a mixed model's naive interval is around the pooled estimate.
+        params, limits = pd.Series(estimates.effect, inference.fit.names), estimates.interval(alpha)
         # Beside other kinds, a marker without an interval would pass for a very narrow one.
         shown = params.where(~np.isnan(limits[:, 0])) if len(kinds) > 1 else params
         series.append(forest.Intervals(name, facts, shown, limits, *INTERVAL_STYLES[kind]))

@@ -124,3 +124,12 @@ def test_the_default_interval_alone(res):
     assert figure.axes[0].get_legend() is None and figure.axes[0].get_yticklabels()[0].get_text() == "The x"
     with pytest.raises(ValueError, match="'robust'"):
         res.plot_forest(intervals="default")
+
+
+@pytest.mark.parametrize(
+    "model, formula", [(smf.ols, "metric ~ x"), (smf.corr, "metric ~ x"), (smf.logit, "label ~ x")]
+)
+def test_markers_are_the_coefficients(df, model, formula):
+    res = model(formula, df, groups="conv").fit(n_boot=50)
+    _, *markers = res.plot_forest("x").axes[0].lines
+    assert [marker.get_xdata()[0] for marker in markers] == approx([res.params["x"]] * 4)
