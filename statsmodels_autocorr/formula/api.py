@@ -5,9 +5,10 @@ from ..models.clustered_model import Scope
 from ..models.correlation import Correlation
 from ..models.generalized import GLM, FamilyName, Logit, Probit
 from ..models.linear import OLS, WLS
+from ..models.mixed import mixedlm
 from ..options import with_checked_options
 
-__all__ = ["corr", "glm", "logit", "ols", "probit", "wls"]
+__all__ = ["corr", "glm", "logit", "mixedlm", "ols", "probit", "wls"]
 
 
 @with_checked_options
