@@ -13,8 +13,10 @@ from ..data.variables import Regressor, RightSide
 # For each variable, one value or level, or an array with one for each row.
 Changes = Mapping[str, Any]
 
-# The step of a central difference, relative to the variable's spread.
+# The first step of a central difference, relative to the variable's spread.
 STEP = 1e-5
+# The step is divided by SHRINKAGE until two slopes agree to this share. The later one is then far closer than that.
+SHRINKAGE, AGREEMENT, MOST_REFINEMENTS = 32, 1e-4, 8
 
 
 class Changeable(Protocol):
@@ -65,32 +67,47 @@ def read_variables(design: Design, is_constant: Array) -> tuple[Changeable, bool
 
 
 def derivatives(source: Changeable, name: str, base: Changes, x: Array) -> dict[str, Array]:
-    """∂column/∂x in each row, by central differences, which are exact for terms up to the second degree."""
+    """∂column/∂x in each row, by central differences, whose step shrinks in each row until two of them agree."""
     if isinstance(source, AdditiveColumns):
         return {name: np.ones(len(x))}
     observed = source.values(name).to_numpy(float)
     least, most = np.minimum(np.nanmin(observed), x), np.maximum(np.nanmax(observed), x)
 
-    def difference(step: Array | float) -> tuple[list[str], Array, Array]:
+    def difference(step: Array) -> tuple[list[str], Array, Array]:
         """The columns' names, their slopes, and a bound on those slopes' rounding."""
+        step = np.maximum(step, 2 * np.spacing(abs(x)))
         # A spline ends at the outermost values, so the differences stay within them.
         low, high = np.maximum(x - step, least), np.minimum(x + step, most)
+        if not (high > low).all():
+            low, high = x - step, x + step
         below, above = (source.columns_at({**base, name: each}) for each in (low, high))
-        lower, upper = np.array(list(below.values())), np.array(list(above.values()))
-        with np.errstate(all="ignore"):
-            return list(below), (upper - lower) / (high - low), 1e-15 * abs(upper) / (high - low)
+        lower, upper = (np.array(list(each.values())).reshape(len(each), len(x)) for each in (below, above))
+        rounding = 1e-15 * (abs(upper) + _typical(upper))
+        return list(below), (upper - lower) / (high - low), rounding / (high - low)
 
-    step = STEP * (np.nanstd(observed) or 1)
-    names, slopes, _ = difference(step)
-    if (near_zero := abs(x) < 1e3 * step).any():
-        # A logarithm or a root bends too fast there for that step, and needs one in proportion to x.
-        _, finer, rounding = difference(np.where(near_zero, np.where(x == 0, step / 16, STEP * abs(x)), step))
-        typical = np.median(abs(slopes), axis=1, keepdims=True) + abs(slopes[:, ~near_zero]).max(initial=0)
-        unsettled = (x == 0) & (abs(finer) > 2 * abs(slopes)) & (abs(finer) > 1e-2 * typical)
-        slopes = np.where(unsettled, np.inf, np.where(abs(finer - slopes) <= rounding, slopes, finer))
-    if not np.isfinite(slopes).all():
-        column, row = np.argwhere(~np.isfinite(slopes))[0]
+    step = np.full(len(x), STEP * (np.nanstd(observed) or 1))
+    with np.errstate(all="ignore"):
+        names, slopes, _ = difference(step)
+        unsettled, typical = np.ones(slopes.shape, bool), _typical(slopes)
+        for _ in range(MOST_REFINEMENTS):
+            step = step / SHRINKAGE
+            _, finer, rounding = difference(step)
+            gap, is_growing = abs(finer - slopes), ~(abs(finer) <= abs(slopes))
+            unsettled &= ~(gap <= rounding)
+            slopes = np.where(unsettled, finer, slopes)
+            unsettled &= ~(gap <= AGREEMENT * (abs(finer) + typical))
+            if not unsettled.any():
+                break
+            # A logarithm or a root may need a step in proportion to x, however small that is.
+            step = np.where(x == 0, step, np.minimum(step, abs(x)))
+    if (infinite := (unsettled & is_growing) | ~np.isfinite(slopes)).any():
+        column, row = np.argwhere(infinite)[0]
         raise ValueError(
             f"{names[column]} has no derivative where {name} is {x[row]:g}, so {name} has no marginal effect."
         )
     return dict(zip(names, slopes, strict=True))
+
+
+def _typical(columns: Array) -> Array:
+    """The median size of each column, from a thousand or so of its rows."""
+    return np.median(abs(columns[:, :: max(columns.shape[1] // 1000, 1)]), axis=1, keepdims=True)

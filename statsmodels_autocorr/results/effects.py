@@ -5,12 +5,12 @@ m′(η) × (∂x/∂v)′β, and a change from x₀ to x₁ has the effect m(η
 """
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from statsmodels.genmod.families import links
 
 from ..arrays import Array
 from ..data.panel import Grouping
@@ -18,36 +18,15 @@ from ..data.variables import Regressor
 from ..estimation.fit import Fit
 from ..options import listing, suggestion
 from .changes import AdditiveColumns, Changes, derivatives, read_variables
+from .curves import Curve, Tangent
 
 AtExog = Mapping[str | int, Hashable] | ArrayLike
 
 
-class Curve:
-    """The mean, or its logarithm, as a function of the linear predictor, with two derivatives."""
-
-    def __init__(self, link: links.Link, logarithm: bool) -> None:
-        self.link, self.logarithm = link, logarithm
-
-    def value(self, linear: Array) -> Array:
-        return np.log(self.link.inverse(linear)) if self.logarithm else self.link.inverse(linear)
-
-    def slope(self, linear: Array) -> Array:
-        return self.link.inverse_deriv(linear) / (self.link.inverse(linear) if self.logarithm else 1)
-
-    def bend(self, linear: Array) -> Array:
-        second = self.link.inverse_deriv2(linear)
-        return second / self.link.inverse(linear) - self.slope(linear) ** 2 if self.logarithm else second
-
-    @property
-    def is_straight(self) -> bool:
-        """Whether an effect is the same at any level of the linear predictor."""
-        return type(self.link) is (links.Log if self.logarithm else links.Identity)
-
-
 class Effect(NamedTuple):
     name: str
-    by_point: Array
-    gradients: Array  # of each cell's average, over all the design's columns
+    values: Array  # a row for each curve, with each cell's average or, with at="all", each point's effect
+    gradients: Array  # of the averages, curve after curve: over the design's columns, then the curves' own parameters
 
 
 class Points:
@@ -57,12 +36,12 @@ class Points:
     become one point, in which a factor's columns are at their shares (or medians, or reference).
     """
 
-    def __init__(self, fit: Fit, at: str, atexog: AtExog | None, cells: Grouping) -> None:
+    def __init__(self, fit: Fit, curves: list[Curve], at: str, atexog: AtExog | None, cells: Grouping) -> None:
         design, basis = fit.designs.only("get_margeff"), fit.regressors.basis
-        self.at, self.cells, self.design = at, cells, design
+        self.curves, self.at, self.cells, self.design = curves, at, cells, design
         self.source, self._is_additive = read_variables(design, basis.is_constant[:-1])
-        self.params = np.zeros(len(design.names))
-        self.params[basis.kept] = fit.params
+        estimates = dict(zip(fit.names, fit.params, strict=True))
+        self.params = np.array([estimates.get(name, 0.0) for name in design.names])
         self.rows, offset = design.regressors, design.offset
         weights = np.ones(len(design.index)) if design.prior_weights is None else design.prior_weights
 
@@ -76,7 +55,8 @@ class Points:
         self.is_collapsed = at not in ("overall", "all")
         if self.is_collapsed:
             self._hold_the_rest()
-        self.rows = self._with(self.rows, self.source.columns_at(self.base))
+        with np.errstate(all="ignore"):
+            self.rows = self._with(self.rows, self.source.columns_at(self.base))
         self.points = self.collapse(self.rows)
         if not np.isfinite(self.points).all():
             raise ValueError(f"The formula has no value at the point that at={at!r} and atexog give.")
@@ -100,23 +80,39 @@ class Points:
 
     def _hold(self, atexog: Mapping[str | int, Hashable]) -> None:
         for key, value in atexog.items():
-            name = key if isinstance(key, str) else self.design.names[key]
+            name = self._column_name(key)
             if variable := self.source.variables.get(name):
                 if variable.is_factor and value not in variable.levels:
                     raise ValueError(f"atexog sets {name} to {value!r}, not one of {listing(variable.levels)}.")
-                self.base[name] = value
+                self.base[name] = value if variable.is_factor else self._number(name, value)
             elif name in self.design.names:
-                self._use_rows(self._with(self.rows, {name: np.asarray(value, float)}))
+                self._use_rows(self._with(self.rows, {name: self._number(name, value)}))
             else:
                 raise ValueError(
                     f"atexog names {name!r}, which the model lacks.{suggestion(name, self.source.variables)}"
                 )
 
+    def _column_name(self, key: str | int) -> str:
+        if isinstance(key, str):
+            return key
+        if not -len(self.design.names) <= key < len(self.design.names):
+            raise ValueError(f"atexog names column {key}, which the model lacks.")
+        return self.design.names[key]
+
+    def _number(self, name: str, value: Hashable) -> Array:
+        number = np.asarray(value)
+        if number.dtype.kind not in "biuf" or number.size not in (1, self.rows.shape[1]):
+            raise ValueError(f"atexog must set {name} to one number. For several values, call get_margeff for each.")
+        return np.broadcast_to(number.astype(float), self.rows.shape[1])
+
     def _replace_rows(self, points: Array, kept: list[int], fit: Fit) -> None:
-        if points.shape[1] != len(kept) or len(self.cells) > 1:
+        n_columns = len(kept) - fit.regressors.n_controls
+        if points.shape[1] != n_columns or len(self.cells) > 1:
             raise ValueError(
-                f"As an array, atexog must have the model's {len(kept)} columns, and does not go with by=."
+                f"As an array, atexog must have the model's {n_columns} columns, and does not go with by=."
             )
+        # The only column that a model with marginal effects leaves unreported is its constant.
+        points = np.column_stack([np.ones((len(points), fit.regressors.n_controls)), points])
         rows = np.empty((len(self.design.names), len(points)))
         rows[kept], rows[fit.regressors.basis.dropped] = points.T, (points @ fit.regressors.basis.aliases).T
         self._use_rows(rows)
@@ -148,7 +144,11 @@ class Points:
 
     def average(self, by_point: Array) -> Array:
         """From one value a point to one a cell, along the last axis."""
-        return by_point if self.is_collapsed else self.cells.sum(by_point * self.shares)
+        if self.is_collapsed:
+            return by_point
+        if len(self.cells) == 1:
+            return (by_point @ self.shares)[..., None]
+        return self.cells.sum(by_point * self.shares) if len(by_point) else np.empty((0, len(self.cells)))
 
     def _average_of_points(self, factor: Array) -> Array:
         """Each cell's average of factor × x, one row a cell."""
@@ -160,45 +160,62 @@ class Points:
         places = [self.design.names.index(name) for name in columns]
         return places, self.collapse(np.array(list(columns.values())).reshape(len(places), self.rows.shape[1]))
 
-    def derivative(self, curve: Curve, name: str, per_log_unit: bool) -> Effect:
-        x = self.values(name)
-        places, slopes = self._stacked(derivatives(self.source, name, self.base, x))
-        if per_log_unit:
-            slopes = slopes * self.collapse(x)
-        inner, outer = self.params[places] @ slopes, curve.slope(self.linear)
-        gradients = self._average_of_points(curve.bend(self.linear) * inner)
-        gradients[:, places] += self.average(outer * slopes).T
-        return Effect(name, outer * inner, gradients)
+    def _kept(self, by_point: Array) -> Array:
+        return by_point if self.at == "all" else self.average(by_point)
 
-    def _level(self, curve: Curve, changes: Changes) -> tuple[Array, Array]:
-        """The curve at each point under some changes, and the gradients of its averages."""
-        columns = self.source.columns_at({**self.base, **changes})
-        places, changed = self._stacked(columns)
+    @cached_property
+    def _slopes(self) -> list[Tangent]:
+        return [curve.slope(self.linear) for curve in self.curves]
+
+    def derivative(self, name: str, per_log_unit: bool) -> Effect:
+        x = self.values(name)
+        places, column_slopes = self._stacked(derivatives(self.source, name, self.base, x))
+        if per_log_unit:
+            column_slopes = column_slopes * self.collapse(x)
+        inner = self.params[places] @ column_slopes  # ∂η/∂x
+        values, gradients = [], []
+        for outer in self._slopes:
+            by_column = self._average_of_points(outer.by_linear * inner)
+            by_column[:, places] += self.average(outer.value * column_slopes).T
+            values.append(self._kept(outer.value * inner))
+            gradients.append(np.hstack([by_column, self.average(outer.by_own * inner).T]))
+        return Effect(name, np.array(values), np.vstack(gradients))
+
+    def _levels(self, changes: Changes) -> tuple[Array, Array]:
+        """The curves under some changes, and their gradients, both in the form of an ``Effect``."""
+        places, changed = self._stacked(self.source.columns_at({**self.base, **changes}))
         moves = changed - self.points[places]
         linear = self.linear + self.params[places] @ moves
-        gradients = self._average_of_points(curve.slope(linear))
-        gradients[:, places] += self.average(curve.slope(linear) * moves).T
-        return curve.value(linear), gradients
+        values, gradients = [], []
+        for level in (curve.level(linear) for curve in self.curves):
+            by_column = self._average_of_points(level.by_linear)
+            by_column[:, places] += self.average(level.by_linear * moves).T
+            values.append(self._kept(level.value))
+            gradients.append(np.hstack([by_column, self.average(level.by_own).T]))
+        return np.array(values), np.vstack(gradients)
 
-    def change(self, curve: Curve, name: str, low: Changes, high: Changes, units: float = 1) -> Effect:
-        (bottom, bottom_gradients), (top, top_gradients) = self._level(curve, low), self._level(curve, high)
-        return Effect(name, (top - bottom) / units, (top_gradients - bottom_gradients) / units)
+    def changes(self, low: Changes, highs: Mapping[str, Changes], units: float = 1) -> Iterator[Effect]:
+        """The change from ``low`` to each of ``highs``, which are keyed by the effects' names."""
+        bottom, bottom_gradients = self._levels(low)
+        for name, high in highs.items():
+            top, top_gradients = self._levels(high)
+            yield Effect(name, (top - bottom) / units, (top_gradients - bottom_gradients) / units)
 
-    def effects(self, curve: Curve, variable: Regressor, method: str, dummy: bool, count: bool) -> Iterator[Effect]:
+    def effects(self, variable: Regressor, method: str, dummy: bool, count: bool) -> Iterator[Effect]:
         """A factor's changes from its reference, or a number's derivative or change, as the options ask."""
         name = variable.name
         if variable.is_factor:
-            for level in variable.levels:
-                if level != variable.reference:
-                    yield self.change(curve, f"{variable.label}[T.{level}]", {name: variable.reference}, {name: level})
+            others = [level for level in variable.levels if level != variable.reference]
+            highs = {f"{variable.label}[T.{level}]": {name: level} for level in others}
+            yield from self.changes({name: variable.reference}, highs)
             return
         observed = (
             self.design.regressors[self.design.names.index(name)] if self._is_additive else self.source.values(name)
         )
         is_dummy = (dummy or count) and bool(np.isin(observed, (0, 1)).all())
         if dummy and is_dummy:
-            yield self.change(curve, name, {name: 0.0}, {name: 1.0})
+            yield from self.changes({name: 0.0}, {name: {name: 1.0}})
         elif count and not is_dummy and observed.min() >= 0 and (observed % 1 == 0).all():
-            yield self.change(curve, name, {name: self.values(name) - 1}, {name: self.values(name) + 1}, units=2)
+            yield from self.changes({name: self.values(name) - 1}, {name: {name: self.values(name) + 1}}, units=2)
         else:
-            yield self.derivative(curve, name, per_log_unit=method.endswith("ex"))
+            yield self.derivative(name, per_log_unit=method.endswith("ex"))

@@ -13,14 +13,15 @@ from ..arrays import Array
 from ..data.design import Design
 from ..data.panel import Grouping
 from ..data.variables import Regressor
-from ..exceptions import AutocorrWarning, UnavailableError, warn
+from ..exceptions import AutocorrWarning, warn
 from ..hints import Variables
 from ..inference.estimates import Estimates
 from ..options import check_choice, check_share, listing, suggestion
 from ..report.facts import TableFacts
 from ..report.summary import GUARD_MARK, Summary, mark_guarded
 from .analysis import Result
-from .effects import AtExog, Curve, Effect, Points
+from .curves import outcomes
+from .effects import AtExog, Effect, Points
 
 HEADINGS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 # statsmodels' own column names, so that code written for it still finds them.
@@ -42,7 +43,8 @@ def get_margeff(
 
     A number's effect is the whole derivative of the mean, through every interaction, power and transform that it
     enters. A factor's effect is the change in the mean from its reference level. Errors follow ``cov_type``, by the
-    delta method. Averages use the model's weights and offsets.
+    delta method. Averages use the model's weights and offsets. An ordinal model has an effect on each category's
+    probability.
 
     Parameters
     ----------
@@ -81,20 +83,15 @@ def get_margeff(
     if at == "all" and by is not None:
         raise ValueError("by= averages the effects, so it does not go with at='all'.")
     fit = self._inference.fit
-    curve = Curve(fit.link, logarithm=method.startswith("ey"))
-    if fit.n_absorbed and not curve.is_straight:
-        raise UnavailableError(
-            f"With absorb=, method={method!r} needs the absorbed effects, which have no honest error."
-        )
-    cells, labels = _cells(fit.designs.only("get_margeff"), by)
-    points = Points(fit, at, atexog, cells)
-    if curve.logarithm and not curve.is_straight and (fit.link.inverse(points.linear) <= 0).any():
-        raise ValueError(f"method={method!r} takes the logarithm of the fitted mean, which is not always above 0.")
+    curves, curve_labels = outcomes(fit, method.startswith("ey"))
+    cells, cell_labels = _cells(fit.designs.only("get_margeff"), by)
+    points = Points(fit, curves, at, atexog, cells)
     effects = {
-        variable.label: list(points.effects(curve, variable, method, dummy, count))
+        variable.label: list(points.effects(variable, method, dummy, count))
         for variable in _chosen(points.source.variables, variables)
     }
-    return Margins(self, {"method": method, "at": at}, points, effects, labels)
+    labels = curve_labels.merge(cell_labels, how="cross", suffixes=("", " (by)"))
+    return Margins(self, {"method": method, "at": at}, effects, labels)
 
 
 def _cells(design: Design, by: Variables | None) -> tuple[Grouping, pd.DataFrame]:
@@ -107,7 +104,7 @@ def _cells(design: Design, by: Variables | None) -> tuple[Grouping, pd.DataFrame
     for column in columns:
         if column.hasnans:
             raise ValueError(f"by names {column.name!r}, which is missing in some of the fit's rows. Fill those in.")
-    frame = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+    frame = pd.concat([column.reset_index(drop=True) for column in columns], axis=1).rename(columns=str)
     grouped = frame.groupby([column for _, column in frame.items()], observed=True)
     codes = grouped.ngroup().to_numpy()
     return Grouping(codes, pd.RangeIndex(grouped.ngroups)), frame.iloc[np.unique(codes, return_index=True)[1]]
@@ -143,7 +140,7 @@ class Margins(DiscreteMargins):
     """
 
     def __init__(
-        self, results: Any, options: dict[str, str], points: Points, effects: dict[str, list[Effect]], by: pd.DataFrame
+        self, results: Any, options: dict[str, str], effects: dict[str, list[Effect]], by: pd.DataFrame
     ) -> None:
         self.results, self.margeff_options = results, options
         listed = [effect for each in effects.values() for effect in each]
@@ -162,11 +159,9 @@ class Margins(DiscreteMargins):
         self._gradients = inference.fit.regressors.restrict(np.vstack([effect.gradients for effect in listed]))
         has_estimate = ~np.isnan(self._gradients).any(axis=1)
         if options["at"] == "all":
-            self.margeff = np.where(has_estimate, np.array([effect.by_point for effect in listed]).T, np.nan)
+            self.margeff = np.where(has_estimate, np.vstack([effect.values for effect in listed]).T, np.nan)
             return
-        self.margeff = np.where(
-            has_estimate, np.concatenate([points.average(each.by_point) for each in listed]), np.nan
-        )
+        self.margeff = np.where(has_estimate, np.concatenate([effect.values.ravel() for effect in listed]), np.nan)
         self._estimates = inference.estimates(self._gradients).centred_on(self.margeff)
         self.margeff_se, self.df = self._estimates.se, self._estimates.df
         self.margeff_cov = inference.covariance_of(self._gradients, self.margeff_se)
