@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..arrays import Array, stable_order
 from ..hints import Variables
-from .ids import check_types, factorize, hash_ids, warn_of_twin_levels
+from .ids import check_spaces, check_types, factorize, hash_ids, warn_of_twin_levels
 from .source import Source, cut, odd_text, plain
 
 __all__ = ["Grouping", "Keys", "Panel", "Sequences", "factorize", "hash_ids"]
@@ -31,8 +31,10 @@ class Grouping:
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
-        """Group by ids."""
-        return cls._exact(values)
+        """Group by ids. Those that differ only by surrounding spaces are refused."""
+        grouping = cls._exact(values)
+        check_spaces(grouping.ids, values.name)
+        return grouping
 
     @classmethod
     def of_levels(cls, values: pd.Series) -> Self:
@@ -219,7 +221,7 @@ class Panel:
     series: Grouping
     time: list[pd.Series]
     inherited: Sequences | None = None  # the sequences, with their gaps, of rows that were taken from a larger panel
-    series_keys: Sequence[Grouping] = ()  # the columns that name a series; ``take`` does not keep them
+    series_keys: Sequence[Grouping] = ()  # the columns that name a series
 
     @property
     def groups(self) -> Grouping:
@@ -232,9 +234,9 @@ class Panel:
     def take(self, keep: Array) -> "Panel":
         if keep.all():
             return self
-        ways = [way.take(keep) for way in self.ways]
-        series = ways[0] if self.series is self.groups else self.series.take(keep)
-        return Panel(ways, series, [cut(each, keep) for each in self.time], self.sequences.take(keep))
+        taken = {each: each.take(keep) for each in {*self.ways, self.series, *self.series_keys}}
+        ways, keys = ([taken[each] for each in groupings] for groupings in (self.ways, self.series_keys))
+        return Panel(ways, taken[self.series], [cut(each, keep) for each in self.time], self.sequences.take(keep), keys)
 
     def arranged(self) -> "Panel":
         """The panel of the same rows once ``sequences.arrange`` has put them in order."""

@@ -167,8 +167,22 @@ class RightSide:
         levels = [level for level in self._engine.levels[codings[0]] if level in found]
         factor = self._engine.factor(codings[0]) if codings[0] in self._engine.terms else None
         left_out = [level for level, row in zip(*factor, strict=True) if not row.any()] if factor else []
-        reference = next((level for level in left_out if level in found), levels[0])
+        reference = next(
+            (level for level in left_out or self._written_reference(codings[0]) if level in found), levels[0]
+        )
         return Regressor(name, self._formula.restore(codings[0]), levels, reference, obstacle)
+
+    def _written_reference(self, code: str) -> list[Hashable]:
+        """The level that ``Treatment()`` names, if it names one. A coding with a column for every level hides it."""
+        levels = self._engine.levels[code]
+        for call in ast.walk(self._nodes[code]):
+            if isinstance(call, ast.Call) and _last_name(call).lower() == "treatment" and (call.args or call.keywords):
+                named = self._formula.evaluate(
+                    [*call.args, *(each.value for each in call.keywords)][0], self._inputs.learnt
+                )
+                # patsy also takes a level's position.
+                return [levels[named]] if named not in levels and isinstance(named, int) else [named]
+        return []
 
     def _obstacle(self, name: str, key: str, is_factor: bool) -> str:
         fix = "Add that term to the data as a column, and fit with the column."

@@ -180,6 +180,11 @@ REFUSED = {
     "text time": (lambda d: d.assign(turn=d.turn.astype(str)), {}, "'turn'.*to_numeric"),
     "repeated time": (lambda d: pd.concat([d, d]), {}, "turn = 1 occurs twice.*series=.*list.*leave time"),
     "merged float ids": (lambda d: d.assign(conv=d.conv + 2.0**60), {}, "'conv'.*Int64"),
+    "ids with spaces": (
+        lambda d: d.assign(conv="c" + d.conv.astype(str) + np.where(d.turn % 2, "\u00a0", "")),
+        {},
+        "'conv' holds both.*spaces",
+    ),
     "one id two ways": (lambda d: d.assign(conv=[*d.conv[:-1], "30"]), {}, "both as text and as a number"),
     "twin columns": (lambda d: pd.concat([d, d.label], axis=1), {}, "2 columns named 'label'"),
     "constant regressor": (lambda d: d.assign(label=1), {"formula": "metric ~ label"}, "label is constant"),

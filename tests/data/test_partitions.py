@@ -158,3 +158,9 @@ def test_warnings_are_about_the_whole_frame(df):
     assert len(caught) == 1 and "in 2 places" in str(caught[0].message)
     with pytest.warns(AutocorrWarning, match="'A' and 'a'"):
         smf.ols("metric ~ arm", dd.from_pandas(df.assign(arm=np.where(df.conv > 20, "A", "a")), 5), **KEYS)
+
+
+def test_ids_that_differ_by_spaces_meet_across_partitions(df):
+    df["conv"] = "c" + df.conv.astype(str)
+    with pytest.raises(ValueError, match="differ only by spaces"):
+        smf.ols("metric ~ x", of_parts([df[:-5], df[-5:].assign(conv=df.conv[0] + " ")]), **KEYS).fit()

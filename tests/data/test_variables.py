@@ -74,6 +74,17 @@ def test_what_the_variables_are(df, build, engine):
     assert [set(each) for each in side.columns_at({"I(turn > 4)": True}).values()] == [{1}]
 
 
+@pytest.mark.parametrize("terms", ["0 + C(model, Treatment('c'))", "C(model, Treatment(reference='c')):x"])
+def test_the_reference_is_the_one_written_under_any_coding(df, terms, engine):
+    assert RightSide(own(f"metric ~ {terms}", df)).variables["model"].reference == "c"
+
+
+def test_a_series_keeps_its_names_when_rows_are_dropped(df):
+    design = read_designs(df, "metric ~ x", Roles("user", "turn", "conv"), {})[0].only()
+    users, conversations = design.panel.series_keys
+    assert list(conversations.ids[conversations.codes]) == list(df.conv[design.index]) and users is design.panel.groups
+
+
 def test_a_lag_is_a_variable_of_its_own_and_a_mean_stays_as_learnt(df, engine):
     design = own("metric ~ lag(x) + I(x - x.mean()) + I(lag(x)**2)", df)
     side = RightSide(pickle.loads(pickle.dumps(design)))
