@@ -126,23 +126,32 @@ class AucEstimates(BoundedEstimates):
         return np.stack([low, high], axis=-1)
 
 
-def placements(turns: Turns, is_positive: Array, scores: Array) -> Array:
-    """For each turn, how many of its cell's turns of the other class score lower. Ties count a half."""
-    order = turns.order_by(scores)
-    scores, cell, is_positive = scores[order], turns.cell[order], is_positive[order]
-    opens_tie = np.append(True, (scores[1:] != scores[:-1]) | (cell[1:] != cell[:-1]))
-    edges = np.append(np.flatnonzero(opens_tie), len(scores))
-    positives = np.append(0, np.cumsum(is_positive))
-    sizes = turns.sizes()
-    cell_start = (np.cumsum(sizes) - sizes)[cell[edges[:-1]]]
+def placements(turns: Turns, is_positive: Array, scores: Array) -> tuple[Array, Array]:
+    """For each entry: the negatives that score below each of its positives, and the reverse, summed.
 
-    # Counting up to the middle of a run of tied scores gives each tie its half.
-    all_below = (edges[:-1] + edges[1:]) / 2 - cell_start
-    positives_below = (positives[edges[:-1]] + positives[edges[1:]]) / 2 - positives[cell_start]
-    tie = np.cumsum(opens_tie) - 1
-    found = np.empty(len(scores))
-    found[order] = np.where(is_positive, (all_below - positives_below)[tie], positives_below[tie])
-    return found
+    Only turns of the same cell count, and a tie counts a half.
+    """
+    order, sizes, entries = turns.order_by(scores), turns.sizes(), turns.entries
+    # An entry and a class in one number, so that one pass brings both into the order of the scores.
+    kind, scores = (2 * entries.turns.codes + is_positive)[order], scores[order]
+    is_positive, starts = (kind & 1).astype(bool), np.cumsum(sizes) - sizes
+    positives = np.append(0, np.cumsum(is_positive))
+    negatives = np.arange(len(positives)) - positives
+
+    opens_run = np.append(True, scores[1:] != scores[:-1])
+    opens_run[starts] = True
+    edges = np.append(np.flatnonzero(opens_run), len(scores))
+
+    def to_middle(counts: Array) -> Array:
+        """The count up to the middle of each turn's run of tied scores."""
+        at_edges = counts[edges]
+        return np.repeat((at_edges[:-1] + at_edges[1:]) / 2, np.diff(edges))
+
+    others_below = np.where(is_positive, to_middle(negatives), to_middle(positives))
+    of_negatives, of_positives = np.bincount(kind, others_below, 2 * len(entries)).reshape(-1, 2).T
+    n_negative, n_positive = np.bincount(kind, minlength=2 * len(entries)).reshape(-1, 2).T
+    earlier = starts[entries.cell]  # the counts run on from the cells before
+    return of_positives - n_positive * negatives[earlier], of_negatives - n_negative * positives[earlier]
 
 
 def _measure(turns: Turns, is_positive: Array, scores: Array, label: Hashable, score: Hashable) -> Measurement:
@@ -155,9 +164,7 @@ def _measure(turns: Turns, is_positive: Array, scores: Array, label: Hashable, s
             f"An AUC needs both classes, and in {listing(cell_names(turns.labels, one_class))} the turns that have "
             f"a value of {score!r} hold only one class of {label!r}, or none. Leave such cells out with subset=."
         )
-    below = placements(turns, is_positive, scores)
-    negatives_below = entries.sum(below * is_positive)
-    positives_below = entries.sum(below) - negatives_below
+    negatives_below, positives_below = placements(turns, is_positive, scores)
     area = entries.by_cell(negatives_below) / (m * k)
 
     # A turn's influence is the share of the other class that it is rightly ordered against, less the AUC.

@@ -20,7 +20,7 @@ from scipy import sparse
 from ..arrays import Array, ratio
 from ..inference.statistic import ROUNDING
 from ..shards import Shards
-from .contributions import Contributions, as_matrix, products
+from .contributions import Contributions, as_matrix, products, rows_of
 from .limits import pseudo_share
 from .turns import Turns
 
@@ -70,8 +70,8 @@ class MeanContributions(Contributions):
 
     def working_products(self, rows: Array) -> Array:
         """The sums that ``trace_products`` takes."""
-        d, p, m = self.diagonal[rows], self.plus[rows], self.minus[rows]
-        own = p.power(2) - m.power(2)
+        d, p, m = (rows_of(each, rows) for each in (self.diagonal, self.plus, self.minus))
+        own = p * p - m * m
         return np.stack([products(d, d) - products(own, own), products(p, p), products(p, m), products(m, m)])
 
 

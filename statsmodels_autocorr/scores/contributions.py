@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,17 +13,23 @@ from .turns import Entries
 # Above this share of filled places, a dense product is the faster.
 DENSE = 0.05
 
+Matrix: TypeAlias = Array | sparse.csr_array
+
 
 def as_matrix(entries: Entries, per_entry: Array) -> sparse.csr_array:
     """One value an entry, as a matrix of cells × conversations."""
     return sparse.csr_array((per_entry, (entries.cell, entries.group)), shape=entries.shape)
 
 
-def products(left: sparse.csr_array, right: sparse.csr_array) -> Array:
-    """left @ right′."""
-    if left.nnz > DENSE * left.shape[0] * left.shape[1]:
-        return left.toarray() @ right.toarray().T
-    return (left @ right.T).toarray()
+def rows_of(matrix: sparse.csr_array, rows: Array) -> Matrix:
+    """Some rows, in the form in which their products are the faster."""
+    chosen = matrix[rows]
+    return chosen.toarray() if chosen.nnz > DENSE * len(rows) * matrix.shape[1] else chosen
+
+
+def products(left: Matrix, right: Matrix) -> Array:
+    found = left @ right.T
+    return found.toarray() if sparse.issparse(found) else found
 
 
 class FamilySums(NamedTuple):
@@ -57,8 +63,8 @@ class Contributions:
 
     def family_sums(self, families: Sequence[Array]) -> tuple[FamilySums, ...]:
         def sums(rows: Array) -> FamilySums:
-            effects, presence = self.effects[rows], self.presence[rows]
-            second, third = products(effects, effects), products(effects.power(2), effects)
+            effects, presence = rows_of(self.effects, rows), rows_of(self.presence, rows)
+            second, third = products(effects, effects), products(effects * effects, effects)
             return FamilySums(second, third, products(presence, presence), self.working_products(rows))
 
         return tuple(sums(rows) for rows in families)

@@ -17,11 +17,19 @@ from ..exceptions import OptionError
 from ..hints import Frame, Variable, Variables
 
 
+def _grouping(keys: Array, n_possible: int) -> Grouping:
+    """Group by small whole numbers. Where most of them occur, counting is several times faster than hashing."""
+    if n_possible > 2 * len(keys):
+        return Grouping.of(pd.Series(keys))
+    occurs = np.bincount(keys, minlength=n_possible) > 0
+    return Grouping(keys if occurs.all() else (np.cumsum(occurs) - 1)[keys], pd.Index(np.flatnonzero(occurs)))
+
+
 class Entries:
     """The turns that one conversation has in one cell form an entry. Every error is a sum over entries."""
 
     def __init__(self, cell: Array, n_cells: int, group: Array, n_groups: int) -> None:
-        self.turns = Grouping.of(pd.Series(cell * n_groups + group))
+        self.turns = _grouping(cell * n_groups + group, n_cells * n_groups)
         self.cell, self.group = np.divmod(self.turns.ids.to_numpy(), max(n_groups, 1))
         self.shape = n_cells, n_groups
 
