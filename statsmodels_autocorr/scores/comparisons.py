@@ -61,4 +61,5 @@ def band(measurement: Measurement, family: Family, alpha: float) -> Array:
     """Each row's own kind of interval, at the level that makes all of them hold jointly."""
     has_interval = ~np.isnan(measurement.estimates.se[family.rows])
     max_t = MaxT(measurement.covariance(family), np.eye(len(family.rows))[has_interval])
-    return measurement.estimates.take(family.rows).interval(max_t.level(alpha))
+    points = measurement.estimates.take(family.rows).along_curve(family.skewness, measurement.n_groups[family.rows])
+    return points.interval(max_t.level(alpha))

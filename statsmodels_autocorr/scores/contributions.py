@@ -36,7 +36,7 @@ class FamilySums(NamedTuple):
     """Sums over conversations, for every two rows a and b of a family. They add up over shards."""
 
     covariance: Array  # Σ u_a u_b
-    coskewness: Array  # Σ u_a² u_b
+    cubes: Array  # Σ u_a³, for each row
     n_shared: Array
     working: Array  # for means, the tr(P_a P_b) behind a difference's df; otherwise empty
 
@@ -64,7 +64,7 @@ class Contributions:
     def family_sums(self, families: Sequence[Array]) -> tuple[FamilySums, ...]:
         def sums(rows: Array) -> FamilySums:
             effects, presence = rows_of(self.effects, rows), rows_of(self.presence, rows)
-            second, third = products(effects, effects), products(effects * effects, effects)
+            second, third = products(effects, effects), (effects * effects * effects).sum(axis=1)
             return FamilySums(second, third, products(presence, presence), self.working_products(rows))
 
         return tuple(sums(rows) for rows in families)

@@ -7,7 +7,10 @@ import numpy as np
 
 from ..arrays import Array, ratio
 from ..inference.estimates import Estimates, Rival, critical
-from ..inference.guard import PSEUDO_TURNS
+from ..inference.guard import PSEUDO_TURNS, WIDEST_ALONE
+
+# A band's limits lie further out in the tail than an interval's, where skewness matters this much more.
+BAND_SKEW = 1.5
 
 Record = TypeVar("Record", bound=Estimates | Rival)
 
@@ -32,6 +35,12 @@ def effective_trials(share: Array, se: Array, jump: Array, most: Array) -> Array
     return np.minimum(most, ratio(share * (1 - share) + jump / 2, se**2 + (jump * far) ** 2 / 2))
 
 
+def widening(skewness: Array) -> Array:
+    """The guard's factor 1 + κ + 2κ² for an estimate's error above it. For the error below, pass −κ."""
+    kappa = np.maximum(skewness, 0)
+    return np.minimum(1 + kappa + 2 * kappa**2, WIDEST_ALONE)
+
+
 def wilson(share: Array, trials: Array, quantile: Array) -> Array:
     """Wilson's (1927) interval: the π with (p − π)² ≤ t²π(1 − π)/n."""
     shrinkage = ratio(quantile**2, trials)
@@ -48,7 +57,8 @@ class Differences(NamedTuple):
     b: Array
     plain: Estimates
     correlation: Array
-    skewness: Array  # of the difference, from the conversations' contributions to it
+    skewness: Array  # the average of the two estimates'
+    share: Array  # a's part of the two estimates' variances
 
 
 def _taken(record: Record, rows: Array) -> Record:
@@ -77,7 +87,34 @@ class RowEstimates(Estimates):
         plain, jumps = differences.plain, np.broadcast_to(self.jump, self.effect.shape)
         jump = np.maximum(jumps[differences.a], jumps[differences.b])
         applies = (jump > 0) & ~np.isnan(plain.df)
-        return [Rival(np.sqrt(plain.se**2 + jump**2 / 2), plain.df, applies, applies)]
+        return [Rival(np.sqrt(plain.se**2 + jump**2 / 2), plain.df, applies, applies), *self._skew_tests(differences)]
+
+    @property
+    def _has_rival(self) -> Array:
+        return np.logical_or.reduce([np.zeros(self.effect.shape, bool), *(r.lower | r.upper for r in self.rivals)])
+
+    def _skew_tests(self, differences: Differences) -> list[Rival]:
+        """Where either row is guarded, each row's part of the variance is widened on the side of its tail.
+
+        Both take their average skewness, because a sample that misses a row's large values also hides its skew.
+        """
+        a, b, plain, _, kappa, share = differences
+        applies, never = (self._has_rival[a] | self._has_rival[b]) & (plain.se > 0), np.zeros(len(a), bool)
+        below, above = widening(-kappa) ** 2, widening(kappa) ** 2
+        lower = plain.se * np.sqrt(share * below + (1 - share) * above)
+        upper = plain.se * np.sqrt(share * above + (1 - share) * below)
+        return [Rival(lower, plain.df, applies, never), Rival(upper, plain.df, never, applies)]
+
+    def along_curve(self, skewness: Array, n_groups: Array) -> Self:
+        """The rows as points of one curve. If any is guarded, all are widened by the skewness that they share."""
+        has_error = self.se > 0
+        if not (self._has_rival & has_error).any():
+            return self
+        # An estimate's skewness falls with the root of its number of conversations.
+        root = np.sqrt(np.maximum(n_groups, 1))
+        kappa = BAND_SKEW * np.mean((skewness * root)[has_error]) / root
+        rival = Rival(self.se * widening(abs(kappa)), self.df, kappa < 0, kappa > 0)
+        return replace(self, rivals=(*self.rivals, rival))
 
     def take(self, rows: Array) -> Self:
         """Some of the rows."""

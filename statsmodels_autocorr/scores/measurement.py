@@ -30,6 +30,11 @@ class Family(NamedTuple):
     rows: Array
     sums: FamilySums
 
+    @property
+    def skewness(self) -> Array:
+        """κ = Σu³/(Σu²)^1.5, the skewness of each row's estimate; 0 where it has no variance."""
+        return np.nan_to_num(ratio(self.sums.cubes, np.diag(self.sums.covariance) ** 1.5), posinf=0, neginf=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
@@ -86,10 +91,10 @@ class Measurement:
         df = np.where(np.isnan(se), np.nan, self.difference_df(family, first, second))
         plain = Estimates(self.estimates.effect[a] - self.estimates.effect[b], se, df)
 
-        third = family.sums.coskewness
-        cubes = third[first, first] - 3 * third[first, second] + 3 * third[second, first] - third[second, second]
-        skewness = np.where(se > 0, ratio(cubes, se**3), 0)
-        rivals = self.estimates.rivals_of(Differences(a, b, plain, self.correlation(family)[first, second], skewness))
+        correlation, skewness = self.correlation(family)[first, second], family.skewness
+        share = np.nan_to_num(ratio(covariance[first, first], apart))
+        differences = Differences(a, b, plain, correlation, (skewness[first] + skewness[second]) / 2, share)
+        rivals = self.estimates.rivals_of(differences)
         # An error of 0 tests nothing by itself.
         is_tested = np.logical_or.reduce([se > 0, *(rival.lower | rival.upper for rival in rivals)])
         return replace(plain, se=np.where(is_tested, se, np.nan), rivals=tuple(rivals))

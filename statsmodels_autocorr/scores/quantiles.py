@@ -154,7 +154,7 @@ class QuantileEstimates(RowEstimates):
 
     def rivals_of(self, differences: Differences) -> list[Rival]:
         """The lower limit of a − b combines a's error below with b's error above (Zou and Donner 2008)."""
-        a, b, plain, correlation, _ = differences
+        a, b, plain, correlation, *_ = differences
         below, above = self.sided_errors()
         # A tied quantile moves in whole steps, which the other row's movement does not cancel.
         is_tied = self.n_at_most - self.n_below > 1

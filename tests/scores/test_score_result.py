@@ -156,3 +156,16 @@ def test_many_curves_get_a_panel_each(bench):
     figure = board(bench, by=["model", "turn"]).plot()
     figure.canvas.draw()
     assert {ax.get_title() for ax in figure.axes} == set(bench.model)
+
+
+def test_bands_and_pairs_of_a_skewed_score_hold_with_few_conversations():
+    run, question, turn = np.indices((200, 20, 8)).reshape(3, -1)
+    tokens = np.random.default_rng(0).lognormal(size=len(run)) * (1 + turn)
+    curves = sma.means(
+        {"run": run, "question": question, "turn": turn, "y": tokens}, "y", by=["run", "turn"], groups="question"
+    )
+    bands, pairs = curves.bands().reset_index(), curves.pairs(0, across="turn").query("a == 7")
+    assert (np.exp(0.5) * (1 + bands.turn)).between(bands.band_low, bands.band_high).groupby(
+        bands.run
+    ).all().mean() > 0.92
+    assert ((pairs.ci_low < 7 * np.exp(0.5)) & (7 * np.exp(0.5) < pairs.ci_high)).mean() > 0.93
