@@ -6,6 +6,7 @@ from .inference.chelton import chelton_test, effective_n
 from .models.correlation import Correlation
 from .models.generalized import GLM, Logit, Probit
 from .models.linear import OLS, WLS
+from .models.mixed import MixedLM
 from .models.wrap import wrap
 from .protocol.diagnosis import diagnose
 from .protocol.holdout import split
@@ -28,6 +29,7 @@ __all__ = [
     "WLS",
     "Correlation",
     "Logit",
+    "MixedLM",
     "Probit",
     "agreement",
     "auc",
