@@ -1,1 +1,1 @@
-"""The paper's protocol: many metric-label pairs at once."""
+"""Many metric-label pairs at once, after Schessl (2026): diagnosis, screen, hold-out and permutation."""

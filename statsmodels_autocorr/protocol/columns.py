@@ -1,11 +1,14 @@
 """Many columns of one frame, with their rows in series and time order."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Self, TypeAlias, cast
 
 import numpy as np
-from pandas.api.types import is_list_like
+import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
 
 from ..arrays import Array
 from ..data.build import Rows
@@ -13,68 +16,79 @@ from ..data.design import Roles
 from ..data.panel import Panel
 from ..data.source import Source, cut, numbers, too_large
 from ..exceptions import OptionError
+from ..hints import Frame
+
+ColumnNames: TypeAlias = Hashable | Iterable[Hashable]
+TWO_WAY_REFUSAL = "This call takes one column in groups. For two-way clustering, use smf.corr."
 
 
-def as_names(spec: Any, role: str) -> list[Hashable]:
-    names = list(spec) if is_list_like(spec) else [spec]
+def as_names(spec: ColumnNames, role: str) -> list[Hashable]:
+    """One column's name, or several, as a list."""
+    names = list(cast(Iterable[Hashable], spec if is_list_like(spec) else [spec]))
+    is_a_column = isinstance(spec, pd.Series) and spec.dtype.kind in "bf"
+    if is_a_column or not all(map(is_hashable, names)):
+        raise ValueError(f"{role} takes the names of columns, not their values. Add the values to the frame first.")
     if not names:
         raise ValueError(f"{role} is empty. Name at least one column.")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{role} names {next(name for name in names if names.count(name) > 1)!r} twice.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{role} names {repeated[0]!r} twice.")
     return names
 
 
 @dataclass(eq=False)
-class Columns:
+class ArrangedColumns:
     """The usable rows of a table. Values are read when they are asked for, so that memory follows the batch."""
 
     table: Source
-    rows: Array | None  # each usable row's place in the table; None if that is all of them, in order
+    rows: Array | slice  # each usable row's place in the table
     panel: Panel
-    covar: Array | None
-    n_unplaced: int
+    covariates: Array  # one row each, with a row for every level of a factor
+    n_unplaced: int  # the rows that lack their groups, series or time
 
     @classmethod
-    def of(cls, data: Any, roles: Roles) -> "Columns":
+    def of(cls, data: Frame, roles: Roles) -> Self:
         table = Source(data)
         rows = Rows(table, roles)
         if len(rows.panel.ways) > 1:
-            raise OptionError("The protocol takes one column in groups. For two-way clustering, use smf.corr.")
-        order, panel = rows.panel.sequences.arrange, rows.panel.arranged()
-        places = None if rows.placed.all() and panel is rows.panel else order(np.flatnonzero(rows.placed))
+            raise OptionError(TWO_WAY_REFUSAL)
+        arrange, panel = rows.panel.sequences.arrange, rows.panel.arranged()
+        as_given = rows.placed.all() and panel is rows.panel
+        places = slice(None) if as_given else arrange(np.flatnonzero(rows.placed))
         if not (panel.sequences.steps == 0).any():
             # With no repeated time there is nothing left to check.
             panel = replace(panel, time=[])
-        covar = order(rows.extras["covar"]) if "covar" in rows.extras else None
-        return cls(table, places, panel, covar, int(rows.n_chosen) - len(panel.groups.codes))
+        n_turns = len(panel.groups.codes)
+        covariates = arrange(rows.extras["covar"]) if "covar" in rows.extras else np.empty((0, n_turns))
+        return cls(table, places, panel, covariates, int(rows.n_chosen) - n_turns)
 
-    def read(self, names: list[Any]) -> Array:
+    @property
+    def n_turns(self) -> int:
+        return len(self.panel.groups.codes)
+
+    @cached_property
+    def has_covariates(self) -> Array:
+        """The rows in which every covariate is present."""
+        return np.asarray(~np.isnan(self.covariates).any(axis=0))
+
+    def read(self, names: Sequence[Hashable]) -> Array:
         """One row a column, NaN where it is missing."""
-        values = np.empty((len(names), len(self.panel.groups.codes)))
+        values = np.empty((len(names), self.n_turns))
         for row, name in zip(values, names, strict=True):
             column = self.table.column(name, "metrics or labels")
-            row[:] = numbers(column if self.rows is None else column.take(self.rows), "The column")
+            row[:] = numbers(column if isinstance(self.rows, slice) else column.take(self.rows), "The column")
             if (abs(row) >= 1e100).any():
                 raise too_large(name)
         return values
 
     def complete(self, values: Array) -> tuple[Array, Panel]:
         """The rows in which ``values`` and the covariates are all present, and their panel."""
-        keep: Any = ~np.isnan(values).any(axis=0)
-        if self.covar is not None:
-            keep &= ~np.isnan(self.covar).any(axis=0)
+        keep = np.asarray(~np.isnan(values).any(axis=0) & self.has_covariates)
         panel = self.panel.take(keep)
         panel.check_times()
         return keep, panel
 
-    def present(self, values: Array) -> tuple[Array, Panel]:
+    def present(self, name: Hashable) -> tuple[Array, Panel]:
         """One column without its gaps."""
-        keep, panel = self.complete(values[None])
-        return cut(values, keep), panel
-
-
-def check_conversations(n_groups: int) -> None:
-    if n_groups < 2:
-        raise ValueError(
-            f"groups has {n_groups} usable conversation{'s' * (not n_groups)}, and clustering needs two or more."
-        )
+        values = self.read([name])
+        keep, panel = self.complete(values)
+        return cut(values[0], keep), panel

@@ -1,32 +1,34 @@
-"""How dependent each metric's turns are: the paper's Table 1 for the user's data."""
+"""How dependent each metric's turns are, as in Table 1 of Schessl (2026)."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, ratio
 from ..data.design import Roles
-from ..data.panel import Grouping, Panel
-from ..inference.autocorrelation import lag_one, lag_one_sums, mean_lag_one
+from ..data.panel import Panel
+from ..data.read import read_frames
+from ..estimation.sample import check_conversations
+from ..hints import Frame, Variable, Variables
+from ..inference.autocorrelation import adjacent_sums, lag_one, lag_one_sums, mean_lag_one, pooled_lag_one
 from ..inference.chelton import effective_n
-from ..report import plots
-from ..report.table import Exportable, Table, frame_table
-from .columns import Columns, as_names, check_conversations
+from ..inference.statistic import ROUNDING
+from ..options import with_checked_options
+from ..report import screen_plots, screen_tables
+from ..report.table import Exportable, Table
+from .columns import ArrangedColumns, ColumnNames, as_names
 
-HEADINGS = {
-    "metric": "Metric",
-    "n": "Turns",
-    "n_groups": "Conv.",
-    "rho1": "ρ₁",
-    "rho1_sd": "SD",
-    "n_eff": "n_eff",
-    "reduction": "n/n_eff",
-    "high_rho": "ρ₁>0.5",
-    "rho1_diff": "ρ₁ of diff",
-    "icc": "ICC",
-}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+COLUMNS = [
+    *("n", "n_groups", "rho1_pooled", "n_eff_cluster", "icc", "high_rho"),
+    *("rho1", "rho1_sd", "n_eff", "reduction", "rho1_diff"),
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,35 +38,60 @@ class Diagnosis(Exportable):
     Attributes
     ----------
     table : DataFrame
-        One row a metric: ``n`` turns in ``n_groups`` conversations; ``rho1`` and its standard deviation over
-        conversations, ``rho1_sd``; ``n_eff`` and ``reduction`` = n / n_eff; ``high_rho``, whether ρ₁ > 0.5;
-        ``rho1_diff``, ρ₁ after differencing; and ``icc``, the share of the variance that lies between conversations.
+        One row a metric, which has ``n`` turns in ``n_groups`` conversations. These columns hold at any length:
+
+        - ``rho1_pooled``: the correlation of adjacent turns over all series, with no series' mean removed.
+        - ``n_eff_cluster``: the number of independent turns that would give the metric's mean its clustered error.
+        - ``icc``: the share of the variance that lies between conversations.
+        - ``high_rho``: whether ``rho1_pooled`` or ``rho1`` is above 0.5.
+
+        The others are Schessl's (2026), and show too little dependence in short conversations:
+
+        - ``rho1`` and ``rho1_sd``: the mean and standard deviation of the series' own lag-1 autocorrelations.
+        - ``n_eff`` and ``reduction``: n(1 − ρ₁)/(1 + ρ₁), and n over that.
+        - ``rho1_diff``: ρ₁ after differencing.
     """
 
     table: pd.DataFrame
 
-    def to_table(self, digits: int = 2, **options: Any) -> Table:
-        """``table`` for a paper. It takes ``digits``, ``caption`` and ``label``, as in :func:`frame_table`."""
-        return frame_table(self.table, headings=HEADINGS, digits=digits, **options)
+    @with_checked_options
+    def to_table(
+        self,
+        digits: int = 2,
+        *,
+        notes: str | Sequence[str] = (),
+        caption: str | None = None,
+        label: str | None = None,
+        wide: bool = False,
+    ) -> Table:
+        """``table`` for a paper. The options are those of :func:`frame_table`."""
+        return screen_tables.diagnosis_table(self.table, digits, notes, caption, label, wide)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Plot each metric's ρ₁ against the 0.5 line, on ``ax`` if given, and return the figure."""
-        return plots.rho_by_metric(self.table.rho1, ax)
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Plot each metric's pooled ρ₁, and Schessl's (2026), on ``ax`` if given, and return the figure."""
+        return screen_plots.rho_by_metric(self.table, ax)
 
     def __repr__(self) -> str:
         return self.as_text()
 
 
+@with_checked_options
 def diagnose(
-    data: Any, metrics: Any, *, groups: Any, time: Any = None, series: Any = None, subset: Any = None
+    data: Frame,
+    metrics: ColumnNames,
+    *,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+    subset: Variable = None,
 ) -> Diagnosis:
     """Measure each metric's dependence within conversations.
 
     Parameters
     ----------
     data : DataFrame
-        pandas or polars, with one row a turn.
-    metrics : list of str
+        pandas, polars or Dask, with one row a turn.
+    metrics : str or list of str
         Column names. Each uses the rows where it is present.
     groups, time, series, subset
         As in :func:`statsmodels_autocorr.formula.api.ols`, with one column in ``groups``.
@@ -72,44 +99,127 @@ def diagnose(
     Returns
     -------
     Diagnosis
+
+    Examples
+    --------
+    At five turns a conversation, only the pooled ρ₁ finds the true 0.9.
+
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(2000, 5, metric_rho=0.9)
+    >>> sma.diagnose(df, "metric", groups="conv", time="turn").table[["rho1_pooled", "rho1"]].round(1)
+            rho1_pooled  rho1
+    metric
+    metric          0.9   0.1
     """
-    names, columns = as_names(metrics, "metrics"), Columns.of(data, Roles(groups, time, series, subset=subset))
-    check_conversations(len(columns.panel.groups))
-    rows = [_describe(*columns.present(columns.read([name])[0])) for name in names]
-    table = pd.DataFrame(rows, pd.Index(names, name="metric", tupleize_cols=False), list(HEADINGS)[1:])
-    return Diagnosis(table)
+    names, roles = as_names(metrics, "metrics"), Roles(groups, time, series, subset=subset)
+    shards = read_frames(data, roles, names, "metrics", in_time_order=True).map(ArrangedColumns.of, roles)
+    n_groups, levels = shards.sum(_levels, names) or (0, [])
+    check_conversations(n_groups)
+    counts, means = _counts_and_means(np.array(levels))
+    sums = shards.sum(_dependence_sums, names, counts, means)
+    rows = [_describe(DependenceSums(*each), int(n)) for each, n in zip(sums, counts, strict=True)]
+    return Diagnosis(pd.DataFrame(rows, pd.Index(names, name="metric", tupleize_cols=False), COLUMNS))
 
 
-def _describe(values: Array, panel: Panel) -> tuple[Any, ...]:
-    if not len(values):
-        return 0, 0, *[np.nan] * 4, False, np.nan, np.nan
-    sequences = panel.sequences
-    each = lag_one(values, sequences)
-    each = each[~np.isnan(each)]
-    rho1 = float(mean_lag_one(np.array([each.sum(), len(each)])))
-    n_eff = effective_n(len(values), rho1, len(panel.groups))
-    follows = np.append(False, sequences.steps[:-1] == 1)
-    changes = np.diff(values)[follows[1:]]
-    differenced = mean_lag_one(lag_one_sums(changes, sequences.take(follows))) if len(changes) else np.nan
-    spread = each.std(ddof=1) if len(each) > 1 else np.nan
-    return (
-        len(values),
-        len(panel.groups),
-        rho1,
-        spread,
-        n_eff,
-        len(values) / n_eff,
-        rho1 > 0.5,
-        float(differenced),
-        _icc(values, panel.groups),
-    )
+def _levels(columns: ArrangedColumns, names: list[Hashable]) -> tuple[int, list[list[tuple[int, float, float, float]]]]:
+    """The number of conversations, and each metric's count, total, least and greatest value."""
+    levels = []
+    for name in names:
+        values = columns.read([name])[0]
+        values = values[~np.isnan(values)]
+        levels.append((len(values), values.sum(), values.min(initial=np.inf), values.max(initial=-np.inf)))
+    return len(columns.panel.groups), [levels]
 
 
-def _icc(values: Array, groups: Grouping) -> float:
-    """The one-way analysis-of-variance estimate, for groups of unequal size."""
-    n, count, shifted = len(values), len(groups), values - values[0]
-    shifted -= shifted.mean()
-    between_squares = groups.sum(shifted) ** 2 @ (1 / groups.sizes)
-    between, within = ratio(between_squares, count - 1), ratio(max(shifted @ shifted - between_squares, 0), n - count)
-    typical_size = ratio(n - groups.sizes @ groups.sizes / n, count - 1)
-    return float(ratio(between - within, between + (typical_size - 1) * within)) if n > count > 1 else np.nan
+def _counts_and_means(levels: Array) -> tuple[Array, Array]:
+    counts, totals, least, greatest = levels.T
+    counts = counts.sum(axis=1)
+    # Within the range, so that a constant has itself for a mean, and not a rounding of itself.
+    return counts, np.clip(ratio(totals.sum(axis=1), counts), least.min(axis=1), greatest.max(axis=1))
+
+
+class DependenceSums(NamedTuple):
+    """One metric's sums, which add up over shards. d is its deviation from its mean, and D_g a conversation's total."""
+
+    n_groups: int = 0
+    size_squares: float = 0  # Σn_g²
+    squares: float = 0  # Σd²
+    between_squares: float = 0  # ΣD_g² / n_g
+    cluster_squares: float = 0  # ΣD_g² / (1 − n_g/n), which is n² times CR2's variance of the mean
+    adjacent: Array = np.zeros((3, 3))  # the ``adjacent_sums`` of d
+    lag_one: Array = np.zeros(2)  # the ``lag_one_sums``
+    lag_one_squares: float = 0
+    differenced: Array = np.zeros(2)  # the ``lag_one_sums`` of the changes from turn to turn
+
+    @classmethod
+    def of(cls, values: Array, panel: Panel, n: float, mean: float) -> "DependenceSums":
+        if not len(values):
+            return cls()
+        sizes, sequences, deviations = panel.groups.sizes, panel.sequences, values - mean
+        total_squares = panel.groups.sum(deviations) ** 2
+        each = lag_one(values, sequences)
+        each = each[~np.isnan(each)]
+        follows = np.append(False, sequences.steps[:-1] == 1)
+        changes = np.diff(values)[follows[1:]]
+        return cls(
+            n_groups=len(sizes),
+            size_squares=float(sizes @ sizes),
+            squares=float(deviations @ deviations),
+            between_squares=(total_squares / sizes).sum(),
+            cluster_squares=ratio(total_squares, 1 - sizes / n).sum(),
+            adjacent=adjacent_sums(deviations, sequences),
+            lag_one=np.array([each.sum(), len(each)]),
+            lag_one_squares=float(each @ each),
+            differenced=lag_one_sums(changes, sequences.take(follows)) if len(changes) else np.zeros(2),
+        )
+
+
+def _dependence_sums(
+    columns: ArrangedColumns, names: list[Hashable], counts: Array, means: Array
+) -> tuple[DependenceSums, ...]:
+    metrics = zip(names, counts, means, strict=True)
+    return tuple(DependenceSums.of(*columns.present(name), n, mean) for name, n, mean in metrics)
+
+
+def _describe(sums: DependenceSums, n: int) -> dict[str, float]:
+    if not n:
+        return {"n": 0, "n_groups": 0, "high_rho": False}
+    rho1_pooled, rho1 = pooled_lag_one(sums.adjacent), float(mean_lag_one(sums.lag_one))
+    n_eff = effective_n(n, rho1, sums.n_groups)
+    return {
+        "n": n,
+        "n_groups": sums.n_groups,
+        "rho1_pooled": rho1_pooled,
+        "n_eff_cluster": _n_eff_cluster(sums, n),
+        "icc": _icc(sums, n),
+        "high_rho": rho1_pooled > screen_tables.HIGH_RHO or rho1 > screen_tables.HIGH_RHO,
+        "rho1": rho1,
+        "rho1_sd": _rho1_sd(sums),
+        "n_eff": n_eff,
+        "reduction": n / n_eff,
+        "rho1_diff": float(mean_lag_one(sums.differenced)),
+    }
+
+
+def _rho1_sd(sums: DependenceSums) -> float:
+    total, count = sums.lag_one
+    return float(np.sqrt(max(sums.lag_one_squares - total**2 / count, 0) / (count - 1))) if count > 1 else np.nan
+
+
+def _n_eff_cluster(sums: DependenceSums, n: int) -> float:
+    """n × (ordinary variance / CR2's variance) of the mean, as ``ols("metric ~ 1")`` has it."""
+    if sums.n_groups < 2:
+        return np.nan
+    ordinary = sums.squares / (n * (n - 1))
+    clustered = sums.cluster_squares / n**2
+    return n * ordinary / clustered if clustered > ROUNDING * ordinary else np.nan
+
+
+def _icc(sums: DependenceSums, n: int) -> float:
+    """The one-way analysis-of-variance estimate, (MSB − MSW) / (MSB + (n₀ − 1) MSW), for groups of unequal size."""
+    if not n > sums.n_groups > 1:
+        return np.nan
+    between = sums.between_squares / (sums.n_groups - 1)
+    within = max(sums.squares - sums.between_squares, 0) / (n - sums.n_groups)
+    typical_size = (n - sums.size_squares / n) / (sums.n_groups - 1)
+    return float(ratio(between - within, between + (typical_size - 1) * within))

@@ -1,136 +1,103 @@
-"""Dividing conversations into an exploratory set and a hold-out, and comparing their screens."""
+"""Dividing conversations into an exploratory set and a hold-out."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import pandas as pd
 
-from ..data.panel import Grouping
+from ..arrays import Array
+from ..data.design import Roles
+from ..data.panel import Grouping, Keys
+from ..data.read import read_frames
 from ..data.source import Source, cut
-from ..options import check_count, check_share
-from ..report.table import Exportable, Table, Text, frame_table
-from ..report.text import paragraph
+from ..exceptions import OptionError
+from ..hints import Columnar, Frame, Seed, Variables
+from ..options import check_count, check_share, with_checked_options
+from .columns import TWO_WAY_REFUSAL
 
-HEADINGS = {
-    "verdict": "Exploratory verdict",
-    "pairs": "Pairs",
-    "replicated": "Replicated",
-    "rate": "Rate",
-    "shrinkage": "Shrinkage",
-}
+AnyFrame = TypeVar("AnyFrame", bound=Columnar)
 
 
-def split(data: Any, groups: Any, holdout: float = 0.25, rng: Any = 0) -> tuple[Any, Any]:
+def _conversations(frame: Frame, groups: Variables) -> tuple[Array, Grouping]:
+    """The rows that have an id, and their conversations."""
+    keys = Keys(Source(frame), groups)
+    if len(keys.groups) > 1:
+        raise OptionError(TWO_WAY_REFUSAL)
+    present = keys.present()
+    return present, Grouping.of(cut(keys.groups[0], present))
+
+
+def _ids(frame: Frame, groups: Variables) -> list[pd.Series]:
+    return [_conversations(frame, groups)[1].ids.to_series()]
+
+
+def _choose(conversations: Grouping, holdout: float, rng: Seed) -> Array:
+    """Whether each conversation is held out."""
+    n_groups = len(conversations)
+    if isinstance(holdout, Integral):
+        count = check_count("holdout", holdout)
+    else:
+        count = round(check_share("holdout", holdout) * n_groups)
+    if not 0 < count < n_groups:
+        raise ValueError(f"holdout={holdout} of {n_groups:,} conversations leaves one side empty.")
+    chosen = np.zeros(n_groups, bool)
+    chosen[np.random.default_rng(rng).permutation(conversations.by_id)[:count]] = True
+    return chosen
+
+
+def _rows_where(data: Any, mask: Array) -> Any:
+    """Rows of a pandas, polars or Arrow table."""
+    return data.take(np.flatnonzero(mask)) if isinstance(data, pd.DataFrame) else data.filter(mask)
+
+
+@overload
+def split(data: AnyFrame, groups: Variables, holdout: float = ..., rng: Seed = ...) -> tuple[AnyFrame, AnyFrame]: ...
+@overload
+def split(
+    data: Mapping[Any, Any], groups: Variables, holdout: float = ..., rng: Seed = ...
+) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+@with_checked_options
+def split(data: Any, groups: Variables, holdout: float = 0.25, rng: Seed = 0) -> tuple[Any, Any]:
     """Divide a frame into an exploratory set and a hold-out, keeping each conversation whole.
 
     The division depends on ``rng`` and the sorted ids alone. Rows with no id stay in the exploratory set.
 
     Parameters
     ----------
-    data : DataFrame
-        pandas or polars.
+    data : DataFrame or dict
+        pandas, polars or Dask, with one row a turn.
     groups : str, Series or array_like
         The conversation of each row.
     holdout : float or int, default 0.25
         The share, or the number, of conversations to hold out.
     rng : int or numpy.random.Generator, default 0
+        The seed of the division.
 
     Returns
     -------
     exploratory, holdout : DataFrame
+        Of the same kind as ``data``. A dict gives pandas frames.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> explore, holdout = sma.split(sma.datasets.conversations(200), groups="conv")
+    >>> explore.conv.nunique(), holdout.conv.nunique()
+    (150, 50)
     """
-    ids = Source(data).values(groups, "groups")
-    present = ids.notna().to_numpy()
-    grouping = Grouping.of(cut(ids, present))
-    whole = isinstance(holdout, int | np.integer)
-    count = check_count("holdout", holdout) if whole else round(check_share("holdout", holdout) * len(grouping))
-    if not 0 < count < len(grouping):
-        raise ValueError(f"holdout={holdout} of {len(grouping):,} conversations leaves one side empty.")
-    chosen = np.zeros(len(grouping), bool)
-    chosen[np.random.default_rng(rng).permutation(grouping.by_id)[:count]] = True
-    held = np.zeros(len(ids), bool)
-    held[present] = grouping.spread(chosen)
-    if isinstance(data, pd.DataFrame):
-        return data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
-    return data.filter(~held), data.filter(held)
+    if isinstance(data, Mapping):
+        data = pd.DataFrame(data)
+    frames = read_frames(data, Roles(groups), [], "groups")
+    if frames.in_memory:
+        present, conversations = _conversations(data, groups)
+        held = np.zeros(len(present), bool)
+        held[present] = conversations.spread(_choose(conversations, holdout, rng))
+        return _rows_where(data, ~held), _rows_where(data, held)
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Replication(Exportable):
-    """The result of ``ScreenResult.replicate``. A pair replicates if it keeps its sign and has p_final < α.
-
-    Attributes
-    ----------
-    table : DataFrame
-        For each exploratory verdict: the pairs that the hold-out can test, how many replicate, their rate, and the
-        median shrinkage, 1 − r_holdout / r.
-    pairs : DataFrame
-        Each pair's verdicts and r in the exploratory set, and its result in the hold-out.
-    holdout : ScreenResult
-        The screen of the hold-out.
-    """
-
-    table: pd.DataFrame
-    pairs: pd.DataFrame
-    holdout: Any
-
-    @classmethod
-    def of(cls, exploratory: Any, holdout: Any) -> "Replication":
-        pairs = exploratory.table[["metric", "label", "family", "two_stage", "confirmed", "r"]]
-        pairs = pairs.assign(r_holdout=holdout.table.r, p_final_holdout=holdout.table.p_final)
-        pairs["replicated"] = (pairs.r * pairs.r_holdout > 0) & (pairs.p_final_holdout < holdout.settings.alpha)
-        pairs["shrinkage"] = 1 - pairs.r_holdout / pairs.r
-        testable = pairs[pairs.p_final_holdout.notna()]
-        sets = {verdict: testable[testable.two_stage == verdict] for verdict in ("robust", "weak", "not significant")}
-        sets["confirmed"] = testable[testable.confirmed]
-        rows = [
-            (len(each), each.replicated.sum(), each.replicated.mean(), each.shrinkage.median())
-            for each in sets.values()
-        ]
-        table = pd.DataFrame(rows, pd.Index(sets, name="verdict"), ["pairs", "replicated", "rate", "shrinkage"])
-        # Pairs that were not significant have an r near 0, and so no meaningful ratio.
-        table.loc["not significant", "shrinkage"] = np.nan
-        return cls(table, pairs, holdout)
-
-    @property
-    def shrinkage(self) -> float:
-        """The median of 1 − r_holdout / r over the exploratory set's pooled findings."""
-        return float(self.pairs.shrinkage[self.pairs.two_stage.isin(["robust", "weak"])].median())
-
-    @property
-    def n_significant(self) -> int:
-        """The pairs with p_final < α in the hold-out, whatever their exploratory verdict."""
-        return int((self.pairs.p_final_holdout < self.holdout.settings.alpha).sum())
-
-    @property
-    def n_expected(self) -> float:
-        """What chance would give: α times the pairs that the hold-out can test."""
-        return float(self.holdout.settings.alpha * self.pairs.p_final_holdout.count())
-
-    def to_table(self, digits: int = 2, **options: Any) -> Table:
-        """``table`` for a paper. It takes ``digits``, ``caption`` and ``label``, as in :func:`frame_table`."""
-        return frame_table(self.table, headings=HEADINGS, digits=digits, **options)
-
-    def summary(self) -> Text:
-        """The replication rates, the shrinkage of effects, and the count of findings against chance."""
-        robust, weak = (self.table.loc[verdict] for verdict in ("robust", "weak"))
-        answer = (
-            f"In {self.holdout.n_groups:,} held-out conversations, {robust.replicated:.0f} of {robust.pairs:.0f} "
-            "robust "
-            f"findings and {weak.replicated:.0f} of {weak.pairs:.0f} weak ones replicate (the same sign, and p final < "
-            f"{self.holdout.settings.alpha:g})."
-        )
-        more = (
-            f"The hold-out has {self.n_significant:,} significant pairs, where chance would give {self.n_expected:.1f}."
-        )
-        if not np.isnan(self.shrinkage):
-            more += (
-                f" The median finding's r {'shrinks' if self.shrinkage >= 0 else 'grows'} by {abs(self.shrinkage):.0%}."
-            )
-        if untested := self.pairs.p_final_holdout.isna().sum():
-            more += f" Pairs that it cannot test are left out: {untested:,}."
-        return Text("\n\n".join([paragraph(answer), self.to_table().as_text(), paragraph(more)]))
-
-    def __repr__(self) -> str:
-        return self.summary()
+    conversations = Grouping.of(pd.concat(frames.sum(_ids, groups) or [pd.Series(dtype=int)]))
+    held_ids, name = conversations.ids[_choose(conversations, holdout, rng)], conversations.ids.name
+    ids = data[name] if name in data.columns else data.index.to_series()
+    is_held = ids.isin(held_ids.tolist())
+    return data[~is_held], data[is_held]

@@ -1,302 +1,164 @@
-"""Every metric-label pair as one regression in a batch, reduced to per-conversation cross-products.
+"""A batch's metric-label pairs: the facts about each one's rows, and its regression."""
 
-Columns that are missing in the same rows form a part, and share all the work on rows. From the cross-products on,
-the code is the one that a single correlation runs.
-"""
-
-import hashlib
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from ..arrays import CACHE, Array, few_values, ratio, spans
-from ..data.panel import Grouping, Panel
-from ..data.source import cut
-from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
-from ..inference import response
-from ..inference.autocorrelation import lag_one_sums
-from ..inference.moments import Block, ProductBlock
-from ..inference.regression import Regression
-from ..inference.response import COARSE_VALUES, ResponseFacts
-from ..inference.whitened_rows import RegressionScores
+from ..arrays import Array
+from ..inference.autocorrelation import mean_lag_one, pooled_lag_one
+from ..inference.pearson_sums import large_factors
+from ..inference.response import ResponseFacts
 from ..shards import Shards
-from .columns import Columns
+from .pair_models import PairFit, PairModel, PairRows, fit_by_least_squares, pair_regression, residual_df
+from .pair_products import WhitenedPairs, pair_products
+from .parts import Batch, PartTotals, Pattern, cut_parts, find_patterns, gap_digests, part_totals
 
-# Turn positions that fewer conversations reach share one mean.
-MIN_AT_POSITION = 10
-
-Pattern = tuple[list[int], list[int]]  # the metrics and the labels of a part, as rows of the batch's values
-
-
-@dataclass(eq=False)
-class Batch:
-    columns: Columns
-    values: Array  # the metrics, then the labels
+# With more covariates than this, a pair's rows are a smaller form than its cross-products by conversation.
+MAX_BATCHED_COVARIATES = 13
+# A column depends on the turn's position alone if detrending leaves less than this share of what it removes.
+ONLY_ROUNDING = 1e-13
 
 
-def read_batch(columns: Columns, names: list[Any]) -> Batch | None:
-    return Batch(columns, columns.read(names)) if len(columns.panel.groups) else None
+class PairFacts(NamedTuple):
+    """What is known of a pair before it is fitted. The defaults are those of a pair with no rows."""
+
+    nobs: int = 0
+    n_groups: int = 0
+    metric_varies: bool = False
+    label_varies: bool = False
+    rho1: float = np.nan
+    rho1_pooled: float = np.nan
+    # The metric's ``ResponseFacts``.
+    is_lone: bool = False
+    is_coarse: bool = False
+    step: float = 0.0
+    # The sums of squares that the columns' trends over turns explain.
+    metric_trend: float = 0.0
+    label_trend: float = 0.0
 
 
-def gap_digests(batch: Batch) -> list[list[bytes]]:
-    return [
-        [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in np.packbits(np.isnan(batch.values), axis=1)]
-    ]
+def _facts_of(totals: PartTotals) -> Iterator[PairFacts]:
+    metric_trends, label_trends = np.split(totals.by_position.trend_squares(), [len(totals.metric_values)])
+    rho1 = mean_lag_one(totals.lag_one)
+    for i, metric_values in enumerate(totals.metric_values):
+        response = ResponseFacts.of(metric_values, totals.variation[i])
+        rho1_pooled = pooled_lag_one(totals.adjacent.sums[i])
+        for j, label_values in enumerate(totals.label_values):
+            yield PairFacts(
+                nobs=totals.nobs,
+                n_groups=totals.n_groups,
+                metric_varies=len(set(metric_values)) > 1,
+                label_varies=len(set(label_values)) > 1,
+                rho1=rho1[i],
+                rho1_pooled=rho1_pooled,
+                is_lone=bool(response.is_lone),
+                is_coarse=bool(response.is_coarse),
+                step=float(response.step),
+                metric_trend=metric_trends[i],
+                label_trend=label_trends[j],
+            )
 
 
-def find_patterns(digests: list[list[bytes]], n_metrics: int) -> list[Pattern]:
-    alike: tuple[dict[Any, list[int]], ...] = (defaultdict(list), defaultdict(list))
-    for j, gaps in enumerate(zip(*digests, strict=True)):
-        alike[j >= n_metrics][gaps].append(j)
-    return list(product(alike[0].values(), alike[1].values()))
-
-
-@dataclass(eq=False)
-class Part:
-    """Some metrics and labels on the rows where all are present."""
-
-    values: Array  # the metrics, the labels, then any covariates
-    n_metrics: int
-    n_labels: int
-    panel: Panel
-    places: Any  # where its conversations lie among the shard's
-
-
-class Parts(NamedTuple):
-    groups: Grouping
-    parts: list[Part | None]
-
-
-def cut_parts(batch: Batch, patterns: list[Pattern], method: str) -> Parts:
-    columns, parts = batch.columns, list[Part | None]()
-    for metrics, labels in patterns:
-        keep, panel = columns.complete(batch.values[[metrics[0], labels[0]]])
-        values = batch.values if len(patterns) == 1 else batch.values[metrics + labels]
-        values = cut(values if columns.covar is None else np.vstack([values, columns.covar]), keep)
-        values = stats.rankdata(values, axis=1) if method == "spearman" else values
-        whole = len(panel.groups) == len(columns.panel.groups)
-        places = slice(None) if whole else np.unique(columns.panel.groups.codes[keep])
-        parts.append(Part(values, len(metrics), len(labels), panel, places) if keep.any() else None)
-    return Parts(columns.panel.groups, parts)
-
-
-@dataclass(frozen=True)
-class ByPosition:
-    """The number of rows, and then each variable's sum, at each turn position."""
-
-    sums: Array
-
-    def __add__(self, other: "ByPosition") -> "ByPosition":
-        short, long = sorted((self.sums, other.sums), key=lambda each: each.shape[1])
-        return ByPosition(long + np.pad(short, [(0, 0), (0, long.shape[1] - short.shape[1])]))
-
-    def overall(self) -> Array:
-        return self.sums[1:].sum(axis=1, keepdims=True) / self.sums[0].sum()
-
-    def trend(self) -> Array:
-        sums, rare = self.sums.copy(), self.sums[0] < MIN_AT_POSITION
-        sums[:, rare] = sums[:, rare].sum(axis=1, keepdims=True)
-        return ratio(sums[1:], sums[0])
-
-
-class Survey(NamedTuple):
-    """What one pass finds in a part. It adds up over shards."""
-
-    nobs: int
-    n_groups: int
-    by_position: ByPosition
-    values: tuple[list[float], ...]  # of each metric and label
-    variation: tuple[Any, ...]  # of each metric
-    autocorrelation: Array
-
-
-def _survey(part: Part, within: bool) -> Survey:
-    metrics, groups, sequences = part.values[: part.n_metrics], part.panel.groups, part.panel.sequences
-    sums = np.array([np.bincount(sequences.position), *(np.bincount(sequences.position, row) for row in part.values)])
-    limits = [COARSE_VALUES] * part.n_metrics + [1] * part.n_labels
-    chunks = [metrics[span] for span in spans(len(metrics), CACHE // metrics.shape[1])]
-    return Survey(
-        metrics.shape[1],
-        len(groups),
-        ByPosition(sums),
-        tuple(few_values(row, limit) for row, limit in zip(part.values, limits, strict=False)),
-        tuple(response.variation(groups.demean(row) if within else row, groups) for row in metrics),
-        np.concatenate([lag_one_sums(chunk, sequences) for chunk in chunks]),
-    )
-
-
-def survey(shard: Parts, within: bool) -> tuple[Survey | None, ...]:
-    return tuple(_survey(part, within) if part else None for part in shard.parts)
-
-
-@dataclass(eq=False)
-class Sums:
-    """For every pair, with x the label and y the metric, both centred: sums by conversation and over all rows."""
-
-    groups: Grouping
-    products: Array  # of [constant, covariates, x, y]; the pairs and the conversations come last
-    cubes: Array  # Σx³, Σx²y, Σxy², Σy³, and then Σx⁴
-    n_covariates: Array
-
-
-def _centred(part: Part, centre: Array, within: bool) -> tuple[Array, Array]:
-    """The metrics and labels less all that is controlled for, and an orthonormal basis of the covariates."""
-    values = part.values - (centre if centre.shape[1] == 1 else centre.take(part.panel.sequences.position, axis=1))
-    values = part.panel.groups.demean(values) if within else values
-    values, covariates = np.split(values, [part.n_metrics + part.n_labels])
-    if not len(covariates):
-        return values, covariates
-    # A covariate that detrending has emptied leaves only rounding.
-    covariates = covariates[covariates.std(axis=1) > ALIAS_TOLERANCE * part.values[len(values) :].std(axis=1)]
-    ones = np.ones(values.shape[1])
-    basis = Basis(Pooled.of(stack := np.vstack([ones, covariates, ones])))
-    covariates = basis.whiten(stack[[*basis.kept, -1]])[:-1, 1:-1].T
-    left = values - values @ covariates.T @ covariates
-    return left * (left.std(axis=1) > ALIAS_TOLERANCE * values.std(axis=1))[:, None], covariates
-
-
-def _add_sums(products: Array, cubes: Array, metrics: Array, labels: Array, covariates: Array, run: Grouping) -> None:
-    """Add a run of conversations, short enough for its products to stay in the cache."""
-    total, label_squares = run.sum, labels * labels
-    products[0, 0], products[0, -2], products[-2, -2] = run.sizes, total(labels), total(label_squares)
-    cubes[0] += np.einsum("ln,ln->l", label_squares, labels)
-    cubes[4] += np.einsum("ln,ln->l", label_squares, label_squares)
-    for span in spans(len(metrics), CACHE // labels.size):
-        chunk = metrics[span]
-        squares = chunk * chunk
-        products[0, -1, span], products[-1, -1, span] = total(chunk)[:, None], total(squares)[:, None]
-        products[-2, -1, span] = total(chunk[:, None] * labels)
-        cubes[1, span] += chunk @ label_squares.T
-        cubes[2, span] += squares @ labels.T
-        cubes[3, span] += np.einsum("mn,mn->m", squares, chunk)[:, None]
-    for j, covariate in enumerate(covariates, 1):
-        products[0, j], products[j, -2] = total(covariate), total(covariate * labels)
-        products[j, -1] = total(covariate * metrics)[:, None]
-        products[j, j : len(covariates) + 1] = total(covariate * covariates[j - 1 :])[:, None, None]
-
-
-def reduce_parts(shard: Parts, centres: list[Any], starts: Array, n_covariates: int, within: bool) -> Sums:
-    width = n_covariates + 3
-    sums = Sums(
-        shard.groups,
-        np.zeros((width, width, starts[-1], len(shard.groups))),
-        np.zeros((5, starts[-1])),
-        np.zeros(starts[-1]),
-    )
-    for part, centre, start, stop in zip(shard.parts, centres, starts, starts[1:], strict=False):
-        if part is None:
-            continue
-        values, covariates = _centred(part, centre, within)
-        products = np.zeros((width, width, part.n_metrics, part.n_labels, len(part.panel.groups)))
-        cubes = sums.cubes[:, start:stop].reshape(5, part.n_metrics, part.n_labels)
-        for rows, groups, run in part.panel.groups.runs(CACHE // 4):
-            metrics, labels = np.split(values[:, rows], [part.n_metrics])
-            _add_sums(products[..., groups], cubes, metrics, labels, covariates[:, rows], run)
-        sums.products[:, :, start:stop, part.places] = products.reshape(width, width, stop - start, -1)
-        sums.n_covariates[start:stop] = len(covariates)
-    return sums
-
-
-def totals(sums: Sums) -> tuple[Array, list[Array]]:
-    """Σx², Σxy and Σy² for each pair, and its number of covariates."""
-    return sums.products[[-2, -2, -1], [-2, -1, -1]].sum(axis=-1), [sums.n_covariates]
-
-
-class WhitenedPairs(RegressionScores):
-    """The chosen pairs with every variable scaled to length 1, and y replaced by its residual y − rx."""
-
-    def __init__(self, sums: Sums, chosen: Array, nobs: Array, x_length: Array, y_length: Array, r: Array) -> None:
-        super().__init__([sums.groups])
-        self.root_n = np.sqrt(nobs)
-        products = sums.products.take(chosen, axis=2)
-        self.turns = products[0, 0].copy()
-        for j, length in ((0, self.root_n), (-2, x_length), (-1, y_length)):
-            products[j, j:] /= length[:, None]
-            products[: j + 1 or None, j] /= length[:, None]
-        slope = r[:, None]
-        products[-1, -1] += slope * (slope * products[-2, -2] - 2 * products[-2, -1])
-        products[:-1, -1] -= slope * products[:-1, -2]
-        for j in range(1, len(products)):
-            products[j, :j] = products[:j, j]
-        self.block = ProductBlock(np.arange(len(sums.groups)), np.moveaxis(products, (0, 1), (-2, -1)))
-        xxx, xxy, xyy, yyy = (
-            cubes[chosen] / (x_length ** (3 - k) * y_length**k) for k, cubes in enumerate(sums.cubes[:4])
-        )
-        self.x_powers = {3: xxx, 4: sums.cubes[4, chosen] / x_length**4}
-        self.residual_cubes = yyy - r * (3 * xyy - r * (3 * xxy - r * xxx))
-
-    def reduce(self, grouping: Grouping) -> list[Block]:
-        return [self.block]
-
-    def sizes(self, way: int = 0) -> Array:
-        return self.turns
-
-    def totals(self, way: int = 0) -> Array:
-        return self.block.products()[..., 0, :] * self.root_n[:, None, None]
-
-    def residual_powers(self) -> Array:
-        return np.column_stack([np.zeros_like(self.residual_cubes), self.residual_cubes])
-
-    def weight_power(self, contrasts: Array, power: int) -> Array:
-        return self.x_powers[power][:, None] * contrasts[-1] ** power
+def _pairs_of(pattern: Pattern) -> list[tuple[int, int]]:
+    return list(product(pattern.metrics, pattern.labels))
 
 
 class Pairs:
-    """A batch's pairs, part after part, with the facts that decide whether each can be tested."""
+    """A batch's pairs, part after part.
 
-    def __init__(self, batches: Shards, n_metrics: int, n_covariates: int, method: str, within: bool) -> None:
+    Attributes
+    ----------
+    metric, label : ndarray
+        Each pair's two rows in the batch.
+    facts : dict
+        Each field of ``PairFacts``, with an entry for each pair.
+    """
+
+    def __init__(self, batches: Shards[Batch], n_metrics: int, n_covariates: int, ranked: bool, within: bool) -> None:
         patterns = find_patterns(batches.sum(gap_digests), n_metrics)
-        self.parts, self.n_covariates, self.within = batches.map(cut_parts, patterns, method), n_covariates, within
-        self.surveys = [each and Survey(*each) for each in self.parts.sum(survey, within)]
-        self.starts = np.cumsum([0, *(len(metrics) * len(labels) for metrics, labels in patterns)])
-        self.metric, self.label = np.array([pair for pattern in patterns for pair in product(*pattern)]).T
-        facts = [fact for pattern, found in zip(patterns, self.surveys, strict=True) for fact in _facts(pattern, found)]
-        self.nobs, self.n_groups, self.metric_values, self.label_values, self.response, self.autocorrelation = map(
-            np.array, zip(*facts, strict=True)
-        )
+        self.parts = batches.map(cut_parts, patterns, ranked)
+        self.n_covariates, self.within = n_covariates, within
+        self.totals = self.parts.sum(part_totals, within)
 
-    def regression(
-        self, wanted: Array, floor: Any = 0, detrended: bool = False
-    ) -> tuple[Regression | None, Array, Array]:
-        """The wanted pairs that have spread above ``floor``, which those are, and every pair's sums of squares."""
-        centres = [
-            each and (each.by_position.trend() if detrended else each.by_position.overall()) for each in self.surveys
-        ]
-        sums = self.parts.map(reduce_parts, centres, self.starts, self.n_covariates, self.within)
-        (xx, xy, yy), (n_covariates, *_) = sums.sum(totals)
-        squares = np.stack([xx, yy])
-        df_resid = self.nobs - 1 - n_covariates - (self.n_groups if self.within else 1)
-        if not (chosen := np.flatnonzero(wanted & (squares > floor).all(axis=0) & (df_resid >= 1))).size:
-            return None, chosen, squares
-        x_length, y_length = np.sqrt(squares[:, chosen])
-        r = np.clip(xy[chosen] / (x_length * y_length), -1, 1)
-        effects, ssr = np.zeros((len(r), self.n_covariates + 2)), (1 - r) * (1 + r)
+        by_pattern = [_pairs_of(pattern) for pattern in patterns]
+        self.starts = np.cumsum([0, *map(len, by_pattern)])
+        self.metric, self.label = np.concatenate(by_pattern).T
+        facts = [PairFacts()] * len(self.metric)
+        for number, totals in self.totals.items():
+            facts[self.starts[number] : self.starts[number + 1]] = _facts_of(totals)
+        self.facts = dict(zip(PairFacts._fields, map(np.array, zip(*facts, strict=True)), strict=True))
+        self.n_absorbed = self.facts["n_groups"] if within else np.zeros(len(facts), int)
+
+    def __len__(self) -> int:
+        return len(self.metric)
+
+    def residual_df(self, n_covariates: Array | int) -> Array:
+        return residual_df(self.facts["nobs"], 2 + n_covariates, self.n_absorbed)
+
+    def fits(
+        self, wanted: Array, model: PairModel = fit_by_least_squares, *, detrended: bool = False
+    ) -> Iterator[tuple[Array, PairFit]]:
+        """Some pairs' numbers with their fit, until all that are ``wanted`` and can be fitted have come.
+
+        With ``detrended``, every variable first loses its mean at each turn position.
+        """
+        means = {
+            number: totals.by_position.trend() if detrended else totals.by_position.overall()
+            for number, totals in self.totals.items()
+        }
+        if model is fit_by_least_squares and self.n_covariates <= MAX_BATCHED_COVARIATES:
+            return self._together(wanted, means, detrended)
+        return self._one_by_one(wanted, means, detrended, model)
+
+    def _can_fit(self, pairs: Array, xx: Array, yy: Array, n_covariates: Array | int, detrended: bool) -> Array:
+        """Whether the controls leave both columns some spread, and the residuals a degree of freedom."""
+        floor = ONLY_ROUNDING if detrended else 0
+        has_spread = (xx > floor * self.facts["label_trend"][pairs]) & (yy > floor * self.facts["metric_trend"][pairs])
+        return has_spread & (self.residual_df(n_covariates)[pairs] >= 1)
+
+    def _response(self, pairs: Array, metric_unit: Array | float) -> ResponseFacts:
+        is_lone, is_coarse, step = (np.asarray(self.facts[name][pairs]) for name in ("is_lone", "is_coarse", "step"))
+        return ResponseFacts(is_lone, is_coarse, np.asarray(step / metric_unit))
+
+    def _together(self, wanted: Array, means: dict[int, Array], detrended: bool) -> Iterator[tuple[Array, PairFit]]:
+        """One batch of regressions, in which both columns have length 1, so that the slope is r."""
+        if not wanted.any():
+            return
+        sums = self.parts.map(pair_products, means, self.starts, self.n_covariates + 3, self.within)
+        xx, xy, yy, n_covariates = sums.sum(lambda shard: shard.totals())
+        pairs = np.flatnonzero(wanted & self._can_fit(np.arange(len(self)), xx, yy, n_covariates, detrended))
+        if not pairs.size:
+            return
+        nobs, x_length, y_length = self.facts["nobs"][pairs], np.sqrt(xx[pairs]), np.sqrt(yy[pairs])
+        r = np.clip(xy[pairs] / (x_length * y_length), -1, 1)
+        effects = np.zeros((len(r), self.n_covariates + 2))
         effects[:, -1] = r
-        is_lone, is_coarse, step = self.response[chosen].T
-        regression = Regression(
-            sums.map(WhitenedPairs, chosen, self.nobs[chosen], x_length, y_length, r),
+        regression = pair_regression(
+            sums.map(WhitenedPairs, pairs, nobs, x_length, y_length, r),
             effects,
-            ssr,
-            ResponseFacts(is_lone > 0, is_coarse > 0, step / y_length),
-            self.nobs[chosen],
-            [self.n_groups[chosen]],
-            rank=2 + n_covariates[chosen],
-            df_resid=df_resid[chosen],
+            ssr=(1 - r) * (1 + r),
+            response=self._response(pairs, y_length),
+            nobs=nobs,
+            n_groups=self.facts["n_groups"][pairs],
+            n_columns=2 + n_covariates[pairs],
+            n_absorbed=self.n_absorbed[pairs],
         )
-        return regression, chosen, squares
+        yield pairs, PairFit(regression, y_length / x_length)
 
-
-def _facts(pattern: Pattern, found: Survey | None) -> list[tuple[Any, ...]]:
-    n_metrics, n_labels = map(len, pattern)
-    if found is None:
-        return [(0, 0, 0, 0, np.zeros(3), np.zeros(2))] * (n_metrics * n_labels)
-    n_values = [len(set(values)) for values in found.values]
-    facts = list(map(ResponseFacts.of, found.values, found.variation))
-    return [
-        (found.nobs, found.n_groups, n_values[i], n_values[n_metrics + j], facts[i], found.autocorrelation[i])
-        for i, j in product(range(n_metrics), range(n_labels))
-    ]
+    def _one_by_one(
+        self, wanted: Array, means: dict[int, Array], detrended: bool, model: PairModel
+    ) -> Iterator[tuple[Array, PairFit]]:
+        for number, part in self.parts.only().by_pattern.items():
+            pairs = np.arange(self.starts[number], self.starts[number + 1])
+            if not wanted[pairs].any():
+                continue
+            values, covariates = part.partialled(means[number], self.within)
+            factors = large_factors(part.covariates())
+            metrics, labels = np.split(values, [part.n_metrics])
+            for pair, (y, x) in zip(pairs, product(metrics, labels), strict=True):
+                if wanted[pair] and self._can_fit(pair, x @ x, y @ y, len(covariates), detrended):
+                    variables = np.vstack([np.ones(len(x)), covariates, x, y])
+                    rows = PairRows(variables, part.panel, self._response(pair, 1), self.n_absorbed[pair], factors)
+                    yield np.array([pair]), model(rows)

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import CACHE, Array, ratio, spans
 from ..data.design import Roles
-from ..data.panel import Panel, factorize
+from ..data.ids import factorize
+from ..data.panel import Panel
+from ..estimation.sample import check_conversations
+from ..hints import Frame, Seed, Variable, Variables
 from ..inference.estimates import critical
-from ..options import check_choice, check_count, check_share
+from ..options import check_choice, check_count, check_share, with_checked_options
+from ..progress import progress_bar
 from ..report.table import Text
 from ..report.text import paragraph
-from .columns import Columns, as_names, check_conversations
+from ..shards import total
+from .columns import ArrangedColumns, ColumnNames, as_names
 
 # A block of conversations closes at this ratio of lengths, once it has the fewest members, or at the most.
 LENGTH_RATIO, FEWEST, MOST = 1.25, 4, 50
@@ -30,6 +35,7 @@ class PermutationTest:
     null_counts : ndarray
         The same count under each rearrangement.
     scheme : str
+        "swap" or "shuffle".
     nobs : int
         The turns used. "swap" cuts conversations to the shortest in their block.
     """
@@ -75,62 +81,92 @@ class PermutationTest:
         return self.summary()
 
 
+@with_checked_options
 def permutation_test(
-    data: Any,
-    metrics: Any,
-    labels: Any,
+    data: Frame,
+    metrics: ColumnNames,
+    labels: ColumnNames,
     *,
-    groups: Any,
-    time: Any = None,
-    series: Any = None,
-    subset: Any = None,
+    groups: Variables,
+    time: Variables = None,
+    series: Variables = None,
+    subset: Variable = None,
     scheme: str = "swap",
     n_perm: int = 1000,
     alpha: float = 0.05,
-    rng: Any = 0,
+    rng: Seed = 0,
 ) -> PermutationTest:
     """Count the significant correlations within single conversations, against rearranged labels.
 
     Parameters
     ----------
     data, metrics, labels, groups, time, subset
-        As in :func:`screen`.
+        As in :func:`screen`, with the data in memory.
     series : str or list, optional
         The sequences to correlate within, where they are finer than ``groups``. They are taken to be independent.
     scheme : {"swap", "shuffle"}
         "swap" exchanges whole label sequences between conversations of similar length, aligned at the first turn.
-        "shuffle", the paper's, permutes the labels within each conversation, and is valid only if they have no memory.
+        "shuffle", which Schessl (2026) uses, permutes the labels within each conversation. It is valid only if they
+        have no memory.
     n_perm : int, default 1000
         The number of rearrangements.
     alpha : float, default 0.05
         The level of each conversation's Pearson test.
     rng : int or numpy.random.Generator, default 0
+        Their seed.
 
     Returns
     -------
     PermutationTest
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(effect=1)
+    >>> test = sma.permutation_test(df, metrics="metric", labels="label", groups="conv", time="turn", n_perm=99)
+    >>> float(test.pvalue)
+    0.01
     """
     scheme, n_perm = check_choice("scheme", scheme, ("swap", "shuffle")), check_count("n_perm", n_perm, 2)
     metrics, labels = as_names(metrics, "metrics"), as_names(labels, "labels")
     if both := set(metrics) & set(labels):
         raise ValueError(f"{both.pop()!r} is both a metric and a label.")
-    columns = Columns.of(data, Roles(groups, time, series, subset=subset))
+    columns = ArrangedColumns.of(data, Roles(groups, time, series, subset=subset))
     check_conversations(len(columns.panel.groups))
     values, lengths = columns.read(metrics + labels), columns.panel.sequences.lengths
     for row in values:
         columns.panel.check_times_of(row)
-    values, starts = columns.panel.sequences.by_turn(values)[0], np.cumsum(lengths) - lengths
-    df = np.maximum(np.arange(lengths.max() + 1) - 2, 1)
-    # A correlation of n pairs is significant when its square exceeds entry n.
-    thresholds = 1 / (1 + df / critical(check_share("alpha", alpha), df) ** 2)
-    thresholds[:3] = 2
     order = _by_length_and_id(columns.panel, lengths)
-    run = _swap if scheme == "swap" else _shuffle
-    parts = list(
-        run(values, len(metrics), starts[order], lengths[order], thresholds, n_perm, np.random.default_rng(rng))
+    conversations = SingleConversations(
+        values=columns.panel.sequences.by_turn(values)[0],
+        n_metrics=len(metrics),
+        starts=(np.cumsum(lengths) - lengths)[order],
+        lengths=lengths[order],
+        thresholds=_thresholds(lengths.max(), check_share("alpha", alpha)),
     )
-    observed, null_counts, nobs = (sum(each) for each in zip(*parts, strict=True))
-    return PermutationTest(int(observed), np.asarray(null_counts), scheme, int(nobs))
+    rearrange = _swap if scheme == "swap" else _shuffle
+    observed, null_counts, nobs = total(rearrange(conversations, n_perm, np.random.default_rng(rng)))
+    return PermutationTest(int(observed), null_counts, scheme, int(nobs))
+
+
+class SingleConversations(NamedTuple):
+    """The conversations of three turns or more, shortest first."""
+
+    values: Array  # the metrics, then the labels, with one column a turn
+    n_metrics: int
+    starts: Array  # each conversation's first column
+    lengths: Array
+    thresholds: Array
+
+
+def _thresholds(longest: int, alpha: float) -> Array:
+    """Entry n is the r² above which n turns correlate significantly: t² / (t² + n − 2), with t the critical value."""
+    df = np.maximum(np.arange(longest + 1) - 2, 1)
+    squares = critical(alpha, df) ** 2
+    thresholds = squares / (squares + df)
+    # No r² reaches this, and fewer than three turns have no test.
+    thresholds[:3] = 2
+    return thresholds
 
 
 def _by_length_and_id(panel: Panel, lengths: Array) -> Array:
@@ -148,10 +184,14 @@ def _significant(metrics: Array, labels: Array, thresholds: Array, complete: boo
         return (metrics @ labels.T) ** 2 > thresholds[metrics.shape[1]]
     has_y, has_x = (~np.isnan(metrics)).astype(float), (~np.isnan(labels)).T.astype(float)
     y, x = np.nan_to_num(metrics), np.nan_to_num(labels).T
-    n, sum_y, sum_x, yy, xx = has_y @ has_x, y @ has_x, has_y @ x, y**2 @ has_x, has_y @ x**2
+    n = has_y @ has_x
+    sum_y, sum_x = y @ has_x, has_y @ x
+    yy, xx = y**2 @ has_x, has_y @ x**2
+    # These are n² times the two variances and the covariance.
     spread_y, spread_x = n * yy - sum_y**2, n * xx - sum_x**2
-    varies = (spread_y > 1e-12 * n * yy) & (spread_x > 1e-12 * n * xx)
-    return varies & ((n * (y @ x) - sum_x * sum_y) ** 2 > thresholds[n.astype(int)] * spread_x * spread_y)
+    covariation = n * (y @ x) - sum_x * sum_y
+    both_vary = (spread_y > 1e-12 * n * yy) & (spread_x > 1e-12 * n * xx)
+    return both_vary & (covariation**2 > thresholds[n.astype(int)] * spread_x * spread_y)
 
 
 def _prepared(values: Array) -> tuple[Array, bool]:
@@ -165,6 +205,7 @@ def _prepared(values: Array) -> tuple[Array, bool]:
 
 
 def _length_blocks(lengths: Array) -> list[slice]:
+    """Runs of conversations of similar length, from lengths in ascending order."""
     edges = [0]
     while edges[-1] < len(lengths):
         similar = int(np.searchsorted(lengths, lengths[edges[-1]] * LENGTH_RATIO, "right"))
@@ -174,30 +215,38 @@ def _length_blocks(lengths: Array) -> list[slice]:
 
 
 def _swap(
-    values: Array, n_metrics: int, starts: Array, lengths: Array, thresholds: Array, n_perm: int, generator: Any
-) -> Iterator[tuple[Any, Array, int]]:
-    for block in _length_blocks(lengths):
-        size, length = block.stop - block.start, lengths[block.start]
-        rows, complete = _prepared(values[:, starts[block, None] + np.arange(length)])
-        labels = rows[n_metrics:].reshape(-1, length)
-        # Entry (i, j) counts the findings with conversation i's metrics and conversation j's labels.
-        counts = np.zeros((size, size), int)
-        for span in spans(n_metrics, CACHE // (size * len(labels))):
-            found = _significant(rows[span].reshape(-1, length), labels, thresholds, complete)
-            counts += found.reshape(-1, size, len(labels) // size, size).sum(axis=(0, 2))
-        swaps = generator.permuted(np.tile(np.arange(size), (n_perm, 1)), axis=1)
-        yield np.trace(counts), counts[np.arange(size), swaps].sum(axis=1), size * length
+    conversations: SingleConversations, n_perm: int, generator: np.random.Generator
+) -> Iterator[tuple[int, Array, int]]:
+    """For each block: the observed count, the count under each exchange of its labels, and the turns used."""
+    values, n_metrics, starts, lengths, thresholds = conversations
+    with progress_bar(len(lengths), "swap", "conversations") as bar:
+        for block in _length_blocks(lengths):
+            size, length = block.stop - block.start, lengths[block.start]
+            rows, complete = _prepared(values[:, starts[block, None] + np.arange(length)])
+            metrics, labels = rows[:n_metrics], rows[n_metrics:].reshape(-1, length)
+            # Entry (i, j) counts the findings with conversation i's metrics and conversation j's labels.
+            counts = np.zeros((size, size), int)
+            for span in spans(n_metrics, CACHE // (size * len(labels))):
+                found = _significant(metrics[span].reshape(-1, length), labels, thresholds, complete)
+                counts += found.reshape(-1, size, len(labels) // size, size).sum(axis=(0, 2))
+            swaps = generator.permuted(np.tile(np.arange(size), (n_perm, 1)), axis=1)
+            yield np.trace(counts), counts[np.arange(size), swaps].sum(axis=1), size * length
+            bar.update(size)
 
 
 def _shuffle(
-    values: Array, n_metrics: int, starts: Array, lengths: Array, thresholds: Array, n_perm: int, generator: Any
-) -> Iterator[tuple[Any, Array, int]]:
-    for start, length in zip(starts, lengths, strict=True):
-        rows, complete = _prepared(values[:, start : start + length])
-        metrics, labels = rows[:n_metrics], rows[n_metrics:]
-        counts = np.zeros(n_perm, int)
-        for span in spans(n_perm, 4 * CACHE // (len(labels) * max(length, n_metrics))):
-            shuffles = generator.permuted(np.tile(np.arange(length), (span.stop - span.start, 1)), axis=1)
-            found = _significant(metrics, labels.take(shuffles, axis=1).reshape(-1, length), thresholds, complete)
-            counts[span] = found.reshape(-1, len(shuffles)).sum(axis=0)
-        yield _significant(metrics, labels, thresholds, complete).sum(), counts, length
+    conversations: SingleConversations, n_perm: int, generator: np.random.Generator
+) -> Iterator[tuple[int, Array, int]]:
+    """For each conversation: the observed count, the count under each shuffle of its labels, and its turns."""
+    values, n_metrics, starts, lengths, thresholds = conversations
+    with progress_bar(len(lengths), "shuffle", "conversations") as bar:
+        for start, length in zip(starts, lengths, strict=True):
+            rows, complete = _prepared(values[:, start : start + length])
+            metrics, labels = rows[:n_metrics], rows[n_metrics:]
+            counts = np.zeros(n_perm, int)
+            for span in spans(n_perm, 4 * CACHE // (len(labels) * max(length, n_metrics))):
+                shuffles = generator.permuted(np.tile(np.arange(length), (span.stop - span.start, 1)), axis=1)
+                found = _significant(metrics, labels.take(shuffles, axis=1).reshape(-1, length), thresholds, complete)
+                counts[span] = found.reshape(-1, len(shuffles)).sum(axis=0)
+            yield int(_significant(metrics, labels, thresholds, complete).sum()), counts, length
+            bar.update()

@@ -1,71 +1,61 @@
-"""What a screen returns: its table, and the paper's views of it."""
+"""What a screen returns: its table, and the summaries, tables and figures made from it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.design import Roles
-from ..options import check_known
-from ..report import plots, screen_text
-from ..report.table import Exportable, Table, Text, frame_table
-from .holdout import Replication
+from ..hints import Frame, Variable, Variables
+from ..options import check_choice, check_flag, with_checked_options
+from ..report import screen_plots, screen_tables, screen_text
+from ..report.table import Exportable, Table, Text
+from .replication import Replication
+from .screening import Screening
 
 if TYPE_CHECKING:
-    from .screen import Settings
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-PAPER_COLUMNS = {
-    "metric": "Metric",
-    "label": "Label",
-    "r": "r",
-    "rho1": "ρ₁",
-    "n_eff": "n_eff",
-    "q_naive": "q pooled",
-    "p_final": "p final",
-    "two_stage": "Two-stage",
-    "q_robust": "q robust",
-    "confirmed": "Confirmed",
-}
+DEFAULT_COLUMNS = [
+    *("metric", "label", "r", "rho1_pooled", "n_eff_cluster"),
+    *("q_naive", "q_robust", "confirmed", "two_stage"),
+]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ScreenResult(Exportable):
+class ScreenResult(Screening, Exportable):
     """The result of :func:`screen`.
 
     Attributes
     ----------
     table : DataFrame
-        One row a pair, metric by metric.
+        One row a pair, metric by metric. The manual's page on the protocol lists its columns.
     nobs : int
         The turns that have their groups, series and time.
     n_dropped : int
         The rows that lack one of those.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> out = sma.screen(df, metrics="metric", labels="label", groups="conv", time="turn")
+    >>> out.table[["metric", "label", "confirmed"]]
+       metric  label  confirmed
+    0  metric  label       True
+    >>> out.save("screen.tex", caption="All pairs")
     """
 
-    table: pd.DataFrame
-    settings: "Settings"
-    nobs: int
-    n_dropped: int
-    _conversations: Array
-    _roles: dict[str, Any]
-
     @property
-    def n_groups(self) -> int:
-        """The number of conversations."""
-        return len(self._conversations)
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether the correlations are partial ones, given ``covar``."""
-        return "covar" in self._roles
+    def _passes_pooled(self) -> pd.Series:
+        return self.table.two_stage.isin(["robust", "weak"])
 
     @property
     def inflation_rate(self) -> float:
-        """The share of pooled findings that fail the paper's second stage; NaN if there are none."""
-        passed = self.table.two_stage[self.table.two_stage.isin(["robust", "weak"])]
-        return float((passed == "weak").mean())
+        """The share of pooled findings that fail Schessl's (2026) second stage; NaN if there are none."""
+        return float((self.table.two_stage[self._passes_pooled] == "weak").mean())
 
     @property
     def funnel(self) -> pd.Series:
@@ -74,7 +64,7 @@ class ScreenResult(Exportable):
         steps = {
             "tested": table.r.notna(),
             "pooled p < alpha": table.p_naive < self.settings.alpha,
-            "pooled FDR": table.two_stage.isin(["robust", "weak"]),
+            "pooled FDR": self._passes_pooled,
             "robust": table.two_stage == "robust",
             "confirmed": table.confirmed,
         }
@@ -82,14 +72,27 @@ class ScreenResult(Exportable):
 
     def _by(self, key: str) -> pd.DataFrame:
         table = self.table
-        counts = pd.DataFrame({"tested": table.r.notna(), "significant": table.two_stage.isin(["robust", "weak"])})
-        counts = counts.assign(robust=table.two_stage == "robust", confirmed=table.confirmed)
-        counts = counts.groupby(table[key], sort=False).sum()
-        counts.insert(3, "inflation_rate", 1 - counts.robust / counts.significant.replace(0, np.nan))
-        return counts.assign(rho1=table.groupby(key, sort=False).rho1.mean())
+        passed = {
+            "tested": table.r.notna(),
+            "significant": self._passes_pooled,
+            "confirmed": table.confirmed,
+            "robust": table.two_stage == "robust",
+        }
+        counts = pd.DataFrame(passed).groupby(table[key], sort=False).sum()
+        means = table.groupby(key, sort=False)[["rho1_pooled", "rho1"]].mean()
+        counts.insert(3, "rho1_pooled", means.rho1_pooled)
+        return counts.assign(inflation_rate=1 - counts.robust / counts.significant.replace(0, np.nan), rho1=means.rho1)
 
     def by_family(self) -> pd.DataFrame:
-        """For each family: pairs tested, pooled findings, survivors of both verdicts, inflation rate and mean ρ₁."""
+        """The findings in each family of metrics.
+
+        Returns
+        -------
+        DataFrame
+            The pairs ``tested``, those that are ``significant`` when pooled, those ``confirmed``, and the mean
+            ``rho1_pooled``. Then Schessl's (2026) numbers: the ``robust`` pairs, the ``inflation_rate`` and the mean
+            ``rho1``.
+        """
         return self._by("family")
 
     def by_label(self) -> pd.DataFrame:
@@ -97,70 +100,114 @@ class ScreenResult(Exportable):
         return self._by("label")
 
     def summary(self) -> Text:
-        """The answer in a sentence, what the two verdicts mean, and the findings."""
+        """The answer in a sentence, what the verdicts mean, and the findings."""
         return Text(screen_text.summary(self))
 
     def checklist(self) -> Text:
-        """The paper's five principles as they apply to this analysis, and a methods paragraph, in Markdown."""
+        """Schessl's (2026) five principles as they apply to this analysis, and a methods paragraph, in Markdown."""
         return Text(screen_text.checklist(self), markdown=True)
 
     def __repr__(self) -> str:
         return self.summary()
 
-    def replicate(self, holdout: Any, **roles: Any) -> Replication:
+    @with_checked_options
+    def replicate(
+        self,
+        holdout: Frame,
+        *,
+        groups: Variables = None,
+        time: Variables = None,
+        series: Variables = None,
+        subset: Variable = None,
+        covar: Variables = None,
+    ) -> "Replication[ScreenResult]":
         """Run the same screen on other conversations, and see which findings recur.
 
         Parameters
         ----------
         holdout : DataFrame
             Conversations that this screen did not see, with the same columns.
-        **roles
-            ``groups``, ``time``, ``series``, ``subset`` or ``covar`` for the hold-out. Those given to the screen by
-            name carry over.
+        groups, time, series, subset, covar : optional
+            The hold-out's own. By default they are the columns that the screen was given by name.
 
         Returns
         -------
         Replication
+
+        Examples
+        --------
+        >>> import statsmodels_autocorr as sma
+        >>> explore, holdout = sma.split(sma.datasets.conversations(effect=0.5), groups="conv")
+        >>> out = sma.screen(explore, metrics="metric", labels="label", groups="conv", time="turn")
+        >>> out.replicate(holdout).pairs.replicated.tolist()
+        [True]
         """
-        from .screen import run
+        roles = {"groups": groups, "time": time, "series": series, "subset": subset, "covar": covar}
+        given = {role: spec for role, spec in roles.items() if spec is not None}
+        return Replication(self.table, self._again(holdout, given))
 
-        check_known(roles, ("groups", "time", "series", "subset", "covar"), "replicate")
-        roles = {role: spec for role, spec in self._roles.items() if role != "subset" or isinstance(spec, str)} | roles
-        if by_value := [role for role, spec in roles.items() if spec is NotImplemented]:
-            raise ValueError(
-                f"The screen was given {by_value[0]} as values. Pass the hold-out's own as {by_value[0]}=."
-            )
-        other = run(holdout, Roles(**roles), self.settings)
-        if shared := np.count_nonzero(np.isin(other._conversations, self._conversations)):
-            raise ValueError(
-                f"The hold-out shares {shared:,} conversation ids with the exploratory set. Divide the data with "
-                "sma.split, or, if these are different conversations, give them different ids."
-            )
-        return Replication.of(self, other)
-
-    def to_table(self, *, columns: Any = None, only_findings: bool = False, **options: Any) -> Table:
-        """The screen as a table for a paper.
+    @with_checked_options
+    def to_table(
+        self,
+        *,
+        columns: str | Sequence[str] | None = None,
+        only_findings: bool = False,
+        digits: int = 3,
+        notes: str | Sequence[str] = (),
+        caption: str | None = None,
+        label: str | None = None,
+        wide: bool = False,
+    ) -> Table:
+        """The screen as a table for a paper. A † marks the pairs whose p-value or interval the guard moved.
 
         Parameters
         ----------
         columns : list of str, optional
-            Columns of ``table``. By default the ten that fit a page.
+            Columns of ``table``. By default they are nine that fit a page.
         only_findings : bool, default False
-            Leave out the pairs that are not significant even when pooled.
-        **options
-            ``digits``, ``caption`` and ``label``, as in :func:`frame_table`.
+            Keep only the pairs that are confirmed, or significant when pooled.
+        digits, notes, caption, label, wide
+            As in :func:`frame_table`.
+
+        Returns
+        -------
+        Table
         """
-        rows = self.table[self.table.two_stage.isin(["robust", "weak"])] if only_findings else self.table
-        return frame_table(rows[list(columns or PAPER_COLUMNS)], headings=PAPER_COLUMNS, index=False, **options)
+        rows = self.table
+        if check_flag("only_findings", only_findings):
+            rows = rows[self._passes_pooled | rows.confirmed]
+        names = [columns] if isinstance(columns, str) else DEFAULT_COLUMNS if columns is None else columns
+        shown = [check_choice("columns", name, list(rows.columns)) for name in names]
+        return screen_tables.pairs_table(rows, shown, digits, notes, caption, label, wide)
 
-    def plot_rho(self, ax: Any = None) -> Any:
-        """Plot each metric's ρ₁ against the 0.5 line, on ``ax`` if given, and return the figure."""
-        return plots.rho_by_metric(self._by("metric").rho1, ax)
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
+        """Write the table in the format that the file's extension names. It takes the options of ``to_table``."""
+        if Path(path).suffix.lower() in (".csv", ".xlsx"):
+            # A spreadsheet holds bare numbers, so there the guard's mark is a column.
+            options.setdefault("columns", [*DEFAULT_COLUMNS, "guarded"])
+        super().save(path, **options)
 
-    def plot_survival(self, ax: Any = None) -> Any:
-        """Plot each family's share of surviving findings against its ρ₁, on ``ax`` if given, and return the figure."""
-        return plots.survival(self.by_family(), ax)
+    def plot_rho(self, ax: "Axes | None" = None) -> "Figure":
+        """Plot each metric's pooled ρ₁, and Schessl's (2026), on ``ax`` if given, and return the figure."""
+        return screen_plots.rho_by_metric(self._by("metric"), ax)
 
-    def plot_funnel(self, ax: Any = None) -> Any:
+    def plot_survival(self, ax: "Axes | None" = None, *, verdict: str = "confirmed") -> "Figure":
+        """Plot the share of each family's pooled findings that survive, against the family's autocorrelation.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw.
+        verdict : {"confirmed", "two_stage"}
+            "confirmed" is drawn against ``rho1_pooled``. "two_stage" gives Schessl's (2026) figure: his robust
+            findings against his ρ₁.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return screen_plots.survival(self.by_family(), check_choice("verdict", verdict, screen_plots.VERDICTS), ax)
+
+    def plot_funnel(self, ax: "Axes | None" = None) -> "Figure":
         """Plot the number of pairs that pass each step, on ``ax`` if given, and return the figure."""
-        return plots.funnel(self.funnel, self.settings.alpha, ax)
+        return screen_plots.funnel(self.funnel, self.settings.alpha, ax)

@@ -5,6 +5,7 @@ import statsmodels.formula.api as plain
 from pytest import approx
 
 import statsmodels_autocorr as sma
+import statsmodels_autocorr.formula.api as smf
 
 
 def test_against_pandas_and_anova(df):
@@ -14,15 +15,19 @@ def test_against_pandas_and_anova(df):
     each = [brute.autocorrelation(rows, "metric") for _, rows in df.groupby("conv") if rows.metric.count() >= 4]
     between, within = sm.stats.anova_lm(plain.ols("metric ~ C(conv)", df.dropna()).fit()).mean_sq
     typical = (sizes.sum() - (sizes**2).sum() / sizes.sum()) / (len(sizes) - 1)
+    following = df.groupby("conv").metric.shift(-1)
+    mean = smf.ols("metric ~ 1", df, groups="conv").fit()
     assert row.to_dict() == approx(
         {
             "n": sizes.sum(),
             "n_groups": len(sizes),
+            "rho1_pooled": df.metric.corr(following),
+            "n_eff_cluster": mean.n_eff_cluster.item(),
             "rho1": rho1,
             "rho1_sd": np.std(each, ddof=1),
             "n_eff": sizes.sum() * (1 - rho1) / (1 + rho1),
             "reduction": (1 + rho1) / (1 - rho1),
-            "high_rho": rho1 > 0.5,
+            "high_rho": max(rho1, df.metric.corr(following)) > 0.5,
             "rho1_diff": brute.autocorrelation(df.assign(change=df.groupby("conv").metric.diff()), "change"),
             "icc": (between - within) / (between + (typical - 1) * within),
         }

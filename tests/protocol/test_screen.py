@@ -7,8 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
-from statsmodels_autocorr.protocol import pairs
-from statsmodels_autocorr.protocol import screen as screen_module
+from statsmodels_autocorr.protocol import pair_products, pairs, screening
 
 KEYS = {"groups": "conv", "time": "turn"}
 
@@ -45,9 +44,12 @@ def out(corpus):
         {"groups": "user", "series": "conv"},
     ],
 )
-@pytest.mark.parametrize("cache", [pairs.CACHE, 200], ids=["in one run", "in many"])
-def test_each_row_is_that_pairs_correlation(df, options, cache, monkeypatch):
-    monkeypatch.setattr(pairs, "CACHE", cache)
+@pytest.mark.parametrize("way", ["in one run", "in many runs", "one by one"])
+def test_each_row_is_that_pairs_correlation(df, options, way, monkeypatch):
+    if way == "in many runs":
+        monkeypatch.setattr(pair_products, "CACHE", 200)
+    if way == "one by one":
+        monkeypatch.setattr(pairs, "MAX_BATCHED_COVARIATES", -1)
     labels = ["label", "rare", "wins" if "covar" in options else "rating"][: 2 if "within" in options else 3]
     table = sma.screen(
         df, metrics=["metric", "skewed", "gappy", "losses"], labels=labels, n_boot=200, **KEYS | options
@@ -56,6 +58,7 @@ def test_each_row_is_that_pairs_correlation(df, options, cache, monkeypatch):
         res = smf.corr(f"{row.metric} ~ {row.label}", df, metric=row.metric, **KEYS | options).fit(n_boot=200)
         want = res.summary_frame().iloc[0].rename({"coef": "r", "p": "p_robust"})
         names = ["r", "ci_low", "ci_high", "rho1", "n_eff", "p_naive", "p_chelton", "p_boot", "p_final", "p_robust"]
+        assert (row.n_eff_cluster, row.guarded) == (approx(res.n_eff_cluster.iloc[0]), res.guarded.iloc[0])
         assert [getattr(row, name) for name in names] == approx(list(want[names]), rel=1e-6)
         assert (row.n, row.n_groups, row.note) == (res.nobs, res.n_groups, "")
 
@@ -103,7 +106,7 @@ def test_untestable_pairs_keep_their_rows_and_stay_out_of_the_fdr(df):
 def test_batches_change_nothing(df, monkeypatch):
     options = {"metrics": ["metric", "gappy", "skewed"], "labels": ["label", "rating"], **KEYS}
     whole = sma.screen(df, **options).table
-    monkeypatch.setattr(screen_module, "MAX_BATCH", 2)
+    monkeypatch.setattr(screening, "MAX_BATCH", 2)
     pd.testing.assert_frame_equal(sma.screen(df, **options).table, whole)
 
 
@@ -165,10 +168,12 @@ def test_replication(corpus):
     options = {"metrics": corpus.metrics, "labels": corpus.labels, "n_boot": 200, **KEYS}
     out, held = sma.screen(first, **options), sma.screen(second, **options).table
     result, table = out.replicate(second), out.table
-    again = (np.sign(table.r) == np.sign(held.r)) & (held.p_final < 0.05)
-    assert result.table.rate.iloc[:3].to_dict() == approx(again.groupby(table.two_stage).mean().to_dict())
+    again, by_schessl = ((np.sign(table.r) == np.sign(held.r)) & (p < 0.05) for p in (held.p_robust, held.p_final))
+    assert result.table.rate.iloc[1:].to_dict() == approx(again.groupby(table.two_stage).mean().to_dict())
+    assert result.table.replicated_schessl.iloc[1:].to_dict() == by_schessl.groupby(table.two_stage).sum().to_dict()
+    assert result.table.replicated["confirmed"] == again[table.confirmed].sum()
     assert result.shrinkage == approx((1 - held.r / table.r)[table.q_naive <= 0.05].median())
-    assert (result.n_significant, result.n_expected) == approx(((held.p_final < 0.05).sum(), 9.9))
+    assert (result.n_significant, result.n_expected) == approx(((held.p_robust < 0.05).sum(), 9.9))
     assert result.table.rate["robust"] > 5 * result.table.rate["weak"]
     assert "50 held-out conversations" in repr(result)
     with pytest.raises(ValueError, match="shares 1 conversation"):

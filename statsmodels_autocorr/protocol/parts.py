@@ -1,0 +1,219 @@
+"""A batch of metrics and the labels, cut into parts. A part's columns are missing in the same rows.
+
+Each pair uses the rows where both of its columns are present, so the pairs of one part share all the work on rows.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from ..arrays import CACHE, Array, few_values, ratio, spans
+from ..data.panel import Grouping, Panel, Sequences
+from ..data.source import cut
+from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
+from ..inference import response
+from ..inference.autocorrelation import adjacent_sums, lag_one_sums
+from ..shards import add
+from .columns import ArrangedColumns
+
+# In detrending, turn positions that fewer conversations reach share one mean.
+MIN_AT_POSITION = 10
+
+
+class Batch(NamedTuple):
+    columns: ArrangedColumns
+    values: Array  # the metrics, then the labels
+
+
+class Pattern(NamedTuple):
+    """A part's columns, as rows of the batch's values."""
+
+    metrics: list[int]
+    labels: list[int]
+
+
+def read_batch(columns: ArrangedColumns, names: Sequence[Hashable]) -> Batch | None:
+    """A partition with no usable row gives None, which ``Shards`` skips."""
+    return Batch(columns, columns.read(names)) if columns.n_turns else None
+
+
+def gap_digests(batch: Batch) -> list[list[bytes]]:
+    """A fingerprint of each column's gaps in this shard."""
+    gaps = np.packbits(np.isnan(batch.values), axis=1)
+    return [[hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in gaps]]
+
+
+def find_patterns(digests: list[list[bytes]], n_metrics: int) -> list[Pattern]:
+    """Each set of metrics with the same gaps in every shard, with each such set of labels."""
+    metrics, labels = defaultdict(list), defaultdict(list)
+    for column, gaps in enumerate(zip(*digests, strict=True)):
+        if column < n_metrics:
+            metrics[gaps].append(column)
+        else:
+            labels[gaps].append(column)
+    return [Pattern(*sets) for sets in product(metrics.values(), labels.values())]
+
+
+@dataclass(eq=False)
+class Part:
+    """Some metrics and labels on the rows where all are present."""
+
+    values: Array  # the metrics, then the labels
+    n_metrics: int
+    panel: Panel
+    columns: ArrangedColumns
+    keep: Array  # which of the shard's rows these are
+    ranked: bool
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.values) - self.n_metrics
+
+    @property
+    def places(self) -> Array | slice:
+        """Where its conversations lie among the shard's."""
+        everyone = self.columns.panel.groups
+        return slice(None) if len(self.panel.groups) == len(everyone) else np.unique(everyone.codes[self.keep])
+
+    def covariates(self) -> Array:
+        """They are cut when they are needed, as there may be hundreds of them, and as many parts."""
+        covariates = cut(self.columns.covariates, self.keep)
+        if not self.ranked:
+            return covariates
+        # The ranks of a two-valued row are a linear function of it, and so control for the same.
+        ranks = [row if len(few_values(row, 2)) <= 2 else stats.rankdata(row) for row in covariates]
+        return np.reshape(ranks, covariates.shape)
+
+    def partialled(self, means: Array, within: bool) -> tuple[Array, Array]:
+        """The metrics and labels less all that is controlled for, and an orthonormal basis of the covariates.
+
+        ``means`` has a row for each metric, label and covariate, and one column, or one for each turn position.
+        """
+
+        def centred(variables: Array, own_means: Array) -> Array:
+            by_row = own_means if own_means.shape[1] == 1 else own_means.take(self.panel.sequences.position, axis=1)
+            return self.panel.groups.demean(variables - by_row) if within else variables - by_row
+
+        values, given = centred(self.values, means[: len(self.values)]), self.covariates()
+        if not len(given):
+            return values, given
+        covariates = centred(given, means[len(values) :])
+        # A covariate that the means have emptied leaves only rounding.
+        basis = _orthonormal(covariates[covariates.std(axis=1) > ALIAS_TOLERANCE * given.std(axis=1)])
+        left = values - values @ basis.T @ basis
+        left[left.std(axis=1) <= ALIAS_TOLERANCE * values.std(axis=1)] = 0
+        return left, basis
+
+
+def _orthonormal(covariates: Array) -> Array:
+    """Orthonormal rows that span the covariates and are orthogonal to the constant."""
+    ones = np.ones(covariates.shape[1])
+    # Basis regresses its last row on the others, and here only the design is wanted.
+    variables = np.vstack([ones, covariates, ones])
+    basis = Basis(Pooled.of(variables))
+    return basis.whiten(variables[[*basis.kept, -1]])[:-1, 1:-1].T
+
+
+class Parts(NamedTuple):
+    groups: Grouping  # all the shard's conversations
+    by_pattern: dict[int, Part]  # the patterns that have rows in this shard
+
+
+def cut_parts(batch: Batch, patterns: list[Pattern], ranked: bool) -> Parts:
+    parts = {}
+    for number, (metrics, labels) in enumerate(patterns):
+        keep, panel = batch.columns.complete(batch.values[[metrics[0], labels[0]]])
+        if keep.any():
+            values = cut(batch.values if len(patterns) == 1 else batch.values[metrics + labels], keep)
+            values = stats.rankdata(values, axis=1) if ranked else values
+            parts[number] = Part(values, len(metrics), panel, batch.columns, keep, ranked)
+    return Parts(batch.columns.panel.groups, parts)
+
+
+@dataclass(frozen=True)
+class ByPosition:
+    """The number of rows, and then each variable's sum, at each turn position."""
+
+    sums: Array
+
+    def __add__(self, other: "ByPosition") -> "ByPosition":
+        short, long = sorted((self.sums, other.sums), key=lambda each: each.shape[1])
+        return ByPosition(long + np.pad(short, [(0, 0), (0, long.shape[1] - short.shape[1])]))
+
+    def overall(self) -> Array:
+        """Each variable's mean."""
+        return self.sums[1:].sum(axis=1, keepdims=True) / self.sums[0].sum()
+
+    def trend(self) -> Array:
+        """Each variable's mean at each position."""
+        sums, rare = self.sums.copy(), self.sums[0] < MIN_AT_POSITION
+        sums[:, rare] = sums[:, rare].sum(axis=1, keepdims=True)
+        return ratio(sums[1:], sums[0])
+
+    def trend_squares(self) -> Array:
+        """The sum of squares that each variable's trend explains."""
+        return np.nan_to_num(self.trend() - self.overall()) ** 2 @ self.sums[0]
+
+
+@dataclass(frozen=True)
+class AdjacentTurns:
+    """Each metric's ``adjacent_sums``, taken about one of its own values so that a large level costs no digits."""
+
+    origins: Array
+    sums: Array
+
+    @classmethod
+    def of(cls, metrics: Array, sequences: Sequences) -> "AdjacentTurns":
+        return cls(metrics[:, 0].copy(), np.array([adjacent_sums(row - row[0], sequences) for row in metrics]))
+
+    def __add__(self, other: "AdjacentTurns") -> "AdjacentTurns":
+        # Moving the origin by d turns [1, a, b] into [1, a + d, b + d].
+        move = np.tile(np.eye(3), (len(self.origins), 1, 1))
+        move[:, 1:, 0] = (other.origins - self.origins)[:, None]
+        return AdjacentTurns(self.origins, self.sums + move @ other.sums @ move.mT)
+
+
+class PartTotals(NamedTuple):
+    """What the first pass over a part finds. Each field adds up over shards."""
+
+    nobs: int
+    n_groups: int
+    by_position: ByPosition
+    metric_values: tuple[list[float], ...]  # the distinct ones, or more than a coarse response has
+    label_values: tuple[list[float], ...]  # two distinct ones, if there are two
+    variation: tuple[tuple[int, Counter[float]], ...]  # of each metric
+    lag_one: Array  # each metric's ``lag_one_sums``
+    adjacent: AdjacentTurns
+
+    @classmethod
+    def of(cls, part: Part, within: bool) -> "PartTotals":
+        metrics, labels = np.split(part.values, [part.n_metrics])
+        groups, sequences = part.panel.groups, part.panel.sequences
+        position_sums = [np.bincount(sequences.position, row) for row in (*part.values, *part.covariates())]
+        chunks = (metrics[span] for span in spans(len(metrics), CACHE // metrics.shape[1]))
+        return cls(
+            nobs=metrics.shape[1],
+            n_groups=len(groups),
+            by_position=ByPosition(np.array([np.bincount(sequences.position), *position_sums])),
+            metric_values=tuple(few_values(row, response.COARSE_VALUES) for row in metrics),
+            label_values=tuple(few_values(row, 1) for row in labels),
+            variation=tuple(response.variation(groups.demean(row) if within else row, groups) for row in metrics),
+            lag_one=np.concatenate([lag_one_sums(chunk, sequences) for chunk in chunks]),
+            adjacent=AdjacentTurns.of(metrics, sequences),
+        )
+
+
+class TotalsByPattern(dict[int, PartTotals]):
+    def __add__(self, other: "TotalsByPattern") -> "TotalsByPattern":
+        both = {number: PartTotals(*add(self[number], other[number])) for number in self.keys() & other.keys()}
+        return TotalsByPattern(self | other | both)
+
+
+def part_totals(shard: Parts, within: bool) -> TotalsByPattern:
+    return TotalsByPattern({number: PartTotals.of(part, within) for number, part in shard.by_pattern.items()})

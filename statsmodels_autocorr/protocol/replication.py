@@ -1,0 +1,112 @@
+"""Which of an exploratory screen's findings recur in a hold-out."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ..options import with_checked_options
+from ..report import screen_tables
+from ..report.table import Exportable, Table, Text
+from ..report.text import counted, paragraph
+from .screening import Screening
+
+Screened = TypeVar("Screened", bound=Screening)
+
+
+def _rates(pairs: pd.DataFrame) -> dict[str, float]:
+    return {
+        "pairs": len(pairs),
+        "replicated": pairs.replicated.sum(),
+        "rate": pairs.replicated.mean(),
+        "shrinkage": pairs.shrinkage.median(),
+        "replicated_schessl": pairs.replicated_schessl.sum(),
+    }
+
+
+class Replication(Exportable, Generic[Screened]):
+    """The result of ``ScreenResult.replicate``.
+
+    A pair has ``replicated`` if it keeps its sign and the default test rejects in the hold-out: ``p_robust`` < α.
+    ``replicated_schessl`` is Schessl's (2026) rule, which asks for ``p_final`` < α. That rule misses most real effects
+    of a persistent metric when the label does not persist.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each exploratory verdict: the ``pairs`` that the hold-out can test, how many have ``replicated``, their
+        ``rate``, the median ``shrinkage`` 1 − r_holdout / r, and the count ``replicated_schessl``.
+    pairs : DataFrame
+        Each pair's verdicts and r in the exploratory set, and its result in the hold-out.
+    holdout : ScreenResult
+        The screen of the hold-out.
+    """
+
+    def __init__(self, exploratory: pd.DataFrame, holdout: Screened) -> None:
+        self.holdout, held, alpha = holdout, holdout.table, holdout.settings.alpha
+        keeps_sign = exploratory.r * held.r > 0
+        self.pairs = exploratory[["metric", "label", "family", "two_stage", "confirmed", "r"]].assign(
+            r_holdout=held.r,
+            p_robust_holdout=held.p_robust,
+            replicated=keeps_sign & (held.p_robust < alpha),
+            shrinkage=1 - held.r / exploratory.r,
+            p_final_holdout=held.p_final,
+            replicated_schessl=keeps_sign & (held.p_final < alpha),
+        )
+        testable = self.pairs[held.p_robust.notna()]
+        sets = {"confirmed": testable[testable.confirmed]}
+        sets |= {verdict: testable[testable.two_stage == verdict] for verdict in ("robust", "weak", "not significant")}
+        self.table = pd.DataFrame([_rates(each) for each in sets.values()], pd.Index(list(sets), name="verdict"))
+        # Pairs that were not significant have an r near 0, and so no meaningful ratio.
+        self.table.loc["not significant", "shrinkage"] = np.nan
+
+    @property
+    def shrinkage(self) -> float:
+        """The median of 1 − r_holdout / r over the exploratory set's pooled findings."""
+        return float(self.pairs.shrinkage[self.pairs.two_stage.isin(["robust", "weak"])].median())
+
+    @property
+    def n_significant(self) -> int:
+        """The pairs with ``p_robust`` < α in the hold-out, whatever their exploratory verdict."""
+        return int((self.pairs.p_robust_holdout < self.holdout.settings.alpha).sum())
+
+    @property
+    def n_expected(self) -> float:
+        """What chance would give: α times the pairs that the hold-out can test."""
+        return float(self.holdout.settings.alpha * self.pairs.p_robust_holdout.count())
+
+    @with_checked_options
+    def to_table(
+        self,
+        digits: int = 2,
+        *,
+        notes: str | Sequence[str] = (),
+        caption: str | None = None,
+        label: str | None = None,
+        wide: bool = False,
+    ) -> Table:
+        """``table`` for a paper. The options are those of :func:`frame_table`."""
+        return screen_tables.replication_table(self.table, digits, notes, caption, label, wide)
+
+    def summary(self) -> Text:
+        """The replication rates, the shrinkage of effects, and the count of findings against chance."""
+        n_confirmed, n_replicated = (int(self.table[name]["confirmed"]) for name in ("pairs", "replicated"))
+        answer = (
+            f"In {self.holdout.n_groups:,} held-out conversations, {n_replicated:,} of "
+            f"{counted(n_confirmed, 'confirmed finding')} replicated: the sign was the same, and the default test "
+            f"gave p < {self.holdout.settings.alpha:g}."
+        )
+        more = [
+            f"The hold-out has {counted(self.n_significant, 'significant pair')}, where chance would give "
+            f"{self.n_expected:.1f}."
+        ]
+        if not np.isnan(self.shrinkage):
+            change = "shrinks" if self.shrinkage >= 0 else "grows"
+            more.append(f"The median pooled finding's r {change} by {abs(self.shrinkage):.0%}.")
+        if untested := self.pairs.p_robust_holdout.isna().sum():
+            more.append(f"The table leaves out {counted(untested, 'pair')} that the hold-out cannot test.")
+        return Text("\n\n".join([paragraph(answer), self.to_table().as_text(), paragraph(" ".join(more))]))
+
+    def __repr__(self) -> str:
+        return self.summary()
