@@ -1,8 +1,8 @@
 """Size, power and coverage of every test, through the public calls.
 
-python benchmarks/calibration.py [--runs 2000] [--data FOLDER] [SECTION ...]
+python benchmarks/calibration.py [--runs 2000] [--data FOLDER] [SECTION ...] > docs/appendix/calibration.md
 
-The placebo and means sections need the public dialogue sets that docs/calibration.md lists, as CSV files in FOLDER.
+Three of the sections need the public data that docs/calibration.md lists, as CSV files in FOLDER.
 """
 
 import os
@@ -66,14 +66,18 @@ def last(res):
     return np.asarray(res.pvalues)[-1], np.asarray(res.conf_int())[-1]
 
 
-def linear_tests(design, sample, effect):
+def default_tests(sample, effect):
+    res = sma.OLS(sample.metric, with_constant(sample.label), groups=sample.cluster, series=sample.conv).fit()
+    for name, each in (("default", res), ("CR2", res.get_robustcov_results("CR2"))):
+        yield from judge(name, *last(each), effect)
+
+
+def rival_tests(design, sample, effect):
     X, keys = with_constant(sample.label), {"groups": sample.cluster, "series": sample.conv}
     model = sma.OLS(sample.metric, X, **keys)
     res, pooled = model.fit(n_boot=DRAWS), sm.OLS(sample.metric, X)
     fits = {"pooled": pooled.fit(), "cluster": pooled.fit(cov_type="cluster", cov_kwds={"groups": sample.cluster})}
-    fits |= {"default": res} | {
-        kind: res.get_robustcov_results(kind) for kind in ("CR0", "CR1", "CR2", "CR3", "bootstrap", "chelton")
-    }
+    fits |= {kind: res.get_robustcov_results(kind) for kind in ("CR0", "CR1", "CR3", "bootstrap", "chelton")}
     fits |= {
         "bartlett": model.fit("chelton", neff="bartlett"),
         "hac": res.get_robustcov_results("hac-panel", maxlags=8),
@@ -92,7 +96,7 @@ def linear_tests(design, sample, effect):
             yield ("random.", kind), each.randomization_test("x1", DRAWS).pvalue < 0.05
 
 
-def other_models(sample, shift, rng):
+def other_models(sample, shift, rng, with_effects):
     X, label = with_constant(sample.label), sample.label
     log_odds = special.logit(special.ndtr(shift - CUT)) - special.logit(special.ndtr(-CUT))
     cases = [
@@ -110,6 +114,8 @@ def other_models(sample, shift, rng):
         ),
     ]
     for name, model, y, regressors, truth in cases:
+        if (truth is not None) != with_effects:
+            continue
         try:
             res = model(y, regressors, groups=sample.cluster).fit()
         except ValueError:
@@ -134,12 +140,19 @@ def design_cell(design, runs):
     # An effect of 2.8 true standard errors gives an ideal test 80% power.
     effect, shift = 2.8 * np.std(gaps, axis=0)
 
-    def trial(rng):
+    def default_trial(rng):
         sample = draw(design, rng)
-        yield from linear_tests(design, sample, effect)
-        yield from other_models(sample, min(shift, 1.5), rng)
+        yield from default_tests(sample, effect)
+        yield from other_models(sample, min(shift, 1.5), rng, with_effects=False)
 
-    return rates(trial, runs, str(design))
+    def rival_trial(rng):
+        sample = draw(design, rng)
+        yield from rival_tests(design, sample, effect)
+        yield from other_models(sample, min(shift, 1.5), rng, with_effects=True)
+
+    # Both see the same samples. What the default is judged by gets all the runs, and the rest a quarter of them.
+    defaults = rates(default_trial, runs, str(design))
+    return defaults | rates(rival_trial, runs // 4, str(design))
 
 
 def designs(pool, options):
@@ -395,13 +408,40 @@ def means(pool, options):
     table("Means of real outcomes", names, pool.map(partial(mean_cell, options), cells, 1))
 
 
+def paired_cell(options, cell):
+    """How often the interval of two models' difference misses, in samples of the questions that both answered."""
+    *models, count = cell
+    data = pd.read_csv(options.data / "sycon_debate.csv")
+    first, second = (
+        data[data.model == name].pivot(index="question", columns="turn", values="hold").to_numpy() for name in models
+    )
+    turns = first.shape[1]
+    X, question = with_constant(np.repeat([0, 1], count * turns)), np.tile(np.repeat(np.arange(count), turns), 2)
+
+    def trial(rng):
+        drawn = rng.integers(len(first), size=count)
+        if np.ptp(y := np.append(first[drawn], second[drawn])):
+            res = sma.OLS(y, X, groups=question).fit()
+            for kind in ("CR2", "guarded"):
+                low, high = last(res.get_robustcov_results(kind))[1]
+                yield kind, not low <= second.mean() - first.mean() <= high
+
+    return rates(trial, options.runs, str(cell))
+
+
+def paired(pool, options):
+    best = pd.read_csv(options.data / "sycon_debate.csv").groupby("model").hold.mean().nlargest(4).index
+    cells = [(best[0], other, count) for other in best[1:] for count in (20, 50, 100)]
+    names = [f"{first} and {second}, G={count}" for first, second, count in cells]
+    table("Misses of paired differences near the ceiling", names, pool.map(partial(paired_cell, options), cells, 1))
+
+
+ON_REAL_DATA = {"placebo": placebos, "means": means, "paired": paired}
 SECTIONS = {
     "designs": designs,
     "further": partial(section, "False positives of further tests", further_trial, list(FURTHER)),
     "screen": partial(section, "The screen", screen_trial, list(SCREENS)),
     "permutation": partial(section, "Rejections by the permutation test", permutation_trial, list(PERMUTATIONS)),
-    "placebo": placebos,
-    "means": means,
 }
 
 if __name__ == "__main__":
@@ -410,11 +450,13 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()
+    available = SECTIONS | (ON_REAL_DATA if options.data else {})
     print(
-        f"{options.runs:,} runs a cell; the simulation error near 5% is {100 * np.sqrt(0.0475 / options.runs):.2f} "
-        "points."
+        "# Calibration tables\n\n`benchmarks/calibration.py` writes this page, and [Calibration](../calibration.md) "
+        f"explains it. Each figure is a percentage of {options.runs:,} runs, on {machine()}. In the first four tables, "
+        "that holds for `default`, `CR2` and the other models' size; the remaining columns have a quarter of the runs."
     )
-    print(machine())
     with Pool() as pool:
-        for name in options.sections or [name for name in SECTIONS if options.data or name not in ("placebo", "means")]:
-            SECTIONS[name](pool, options)
+        for name in options.sections or available:
+            print(f"\n## Section `{name}`")
+            available[name](pool, options)

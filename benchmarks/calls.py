@@ -1,4 +1,4 @@
-"""Every public call beside the fastest Python peer for that job, on a small and a large frame."""
+"""Every public call beside the fastest Python peer for that job, on a small and a large frame. Fits use CR1."""
 
 import subprocess
 import sys
@@ -36,15 +36,15 @@ def cases(n_groups):
         f"{lhs} + x1 + x2 + C(model)" for lhs in ("metric ~ label", "label ~ metric", "count ~ label")
     )
     y, X = data.metric.to_numpy(), sm.add_constant(data[["label", "x1", "x2"]].to_numpy())
-    ours, theirs = smf.ols(ols, data, **KEYS).fit(), plain.ols(ols, data).fit(**cluster)
-    our_logit, their_logit = smf.logit(logit, data, **KEYS).fit(), plain.logit(logit, data).fit(disp=0, **cluster)
+    ours, theirs = smf.ols(ols, data, **KEYS).fit("CR1"), plain.ols(ols, data).fit(**cluster)
+    our_logit, their_logit = smf.logit(logit, data, **KEYS).fit("CR1"), plain.logit(logit, data).fit(disp=0, **cluster)
     fixest, pooled = pyfixest.feols(ols, data, **crv), plain.ols(ols, data).fit()
     metrics, (first, second) = ["metric", "x1", "x2", "x3", "x4", "x5"], sma.split(data, "conv")
     out = sma.screen(first, metrics=metrics, labels="label", **KEYS)
     haclags = {"groups": data.conv, "maxlags": 4}
 
-    def fit(model, formula, *args, **options):
-        return lambda: model(formula, data, **KEYS | options).fit(*args).pvalues
+    def fit(model, formula, **options):
+        return lambda: model(formula, data, **KEYS | options).fit("CR1").pvalues
 
     def each_pair(rows):
         return [
@@ -93,7 +93,7 @@ def cases(n_groups):
             {"statsmodels": lambda: plain.ols("metric ~ label", data).fit(**cluster).pvalues},
         ),
         "two-way CR1": (
-            fit(smf.ols, ols, "CR1", groups=["conv", "problem"], series="conv"),
+            fit(smf.ols, ols, groups=["conv", "problem"], series="conv"),
             {
                 "pyfixest": lambda: pyfixest.feols(ols, data, vcov={"CRV1": "conv+problem"}).pvalue(),
                 "statsmodels": lambda: (
@@ -108,19 +108,19 @@ def cases(n_groups):
             {"statsmodels": lambda: plain.ols(ols, data).fit(cov_type="hac-panel", cov_kwds=haclags).pvalues},
         ),
         "`OLS` on arrays": (
-            lambda: sma.OLS(y, X, groups=data.conv).fit().pvalues,
+            lambda: sma.OLS(y, X, groups=data.conv).fit("CR1").pvalues,
             {"statsmodels": lambda: sm.OLS(y, X).fit(**cluster).pvalues},
         ),
         "`Logit` on arrays": (
-            lambda: sma.Logit(y > 0, X, groups=data.conv).fit().pvalues,
+            lambda: sma.Logit(y > 0, X, groups=data.conv).fit("CR1").pvalues,
             {"statsmodels": lambda: sm.Logit(y > 0, X).fit(disp=0, **cluster).pvalues},
         ),
-        "`wrap`": (
-            lambda: sma.wrap(pooled, "conv").pvalues,
+        "`wrap`, CR3": (
+            lambda: sma.wrap(pooled, "conv", cov_type="CR3").pvalues,
             {"statsmodels CR3": lambda: pooled.get_robustcov_results("cluster-crv3", groups=data.conv).pvalues},
         ),
         "fit and `summary`": (
-            lambda: str(smf.ols(ols, data, **KEYS).fit().summary()),
+            lambda: str(smf.ols(ols, data, **KEYS).fit("CR1").summary()),
             {"statsmodels, no bootstrap": lambda: str(plain.ols(ols, data).fit(**cluster).summary())},
         ),
         "`t_test`": (lambda: ours.t_test("x1 = x2").pvalue, {"statsmodels": lambda: theirs.t_test("x1 = x2").pvalue}),

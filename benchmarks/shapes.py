@@ -57,15 +57,17 @@ def shape_row(name):
     cr2_peers = ["estimatr CR2"] * (len(data) < 60_000) + ["clubSandwich CR2"] * (len(data) < 20_000)
     times |= r_seconds(data, f"metric ~ {terms}", "estimatr CR1", "sandwich CR1", *cr2_peers)
     own, own_cr1 = times.pop("ours"), times.pop("our CR1")
-    fastest, cr2 = min(times, key=times.get), [time for peer, time in times.items() if "CR2" in peer]
+    cr1, cr2 = ({peer: time for peer, time in times.items() if kind in peer} for kind in ("CR1", "CR2"))
+    fastest = min(cr1, key=cr1.get)
     memory = [f"{peak_megabytes(python[each]):,.1f}" for each in ("ours", "statsmodels CR1")]
     return [
         name,
+        duration(own_cr1),
+        fastest.removesuffix(" CR1"),
+        f"{cr1[fastest] / own_cr1:.1f}×",
         duration(own),
-        fastest,
-        *(f"{times[fastest] / each:.1f}×" for each in (own, own_cr1)),
-        *(f"{times[peer] / own:.1f}×" for peer in list(python)[2:]),
-        f"{min(cr2) / own:.1f}×" if cr2 else "",
+        f"{min(cr2.values()) / own:.1f}×" if cr2 else "",
+        f"{cr1[fastest] / own:.1f}×",
         " / ".join(memory),
     ]
 
@@ -106,13 +108,12 @@ def growth_row(name):
 if __name__ == "__main__":
     headers = [
         "shape",
-        "ours",
-        "fastest peer",
+        "our CR1",
+        "fastest CR1",
         "ratio",
-        "with our CR1",
-        "statsmodels",
-        "pyfixest",
-        "R's CR2",
+        "our default",
+        "ratio to R's CR2",
+        "ratio to that CR1",
         "MB, ours / statsmodels",
     ]
     show("Shapes", headers, list(map(shape_row, SHAPES)))

@@ -77,46 +77,59 @@ class Pooled:
         return short
 
 
+def _independent_columns(short: Array, is_constant: Array, negligible: Array) -> tuple[list[int], Array, Array]:
+    """Leave out, one at a time, each column that those before it explain. Returns the rest, and their Q and R."""
+    # A constant goes first: the columns after it are then centred without rounding.
+    order = [int(j) for j in np.argsort(~is_constant, kind="stable") if short[:, j].any()]
+    while True:
+        rotation, triangle = np.linalg.qr(short[:, order])
+        aliased = np.flatnonzero(abs(np.diag(triangle)) <= negligible[order])
+        if not aliased.size:
+            signs = np.sign(np.diag(triangle))
+            return order, rotation * signs, triangle * signs[:, None]
+        del order[aliased[0]]
+
+
 class Basis:
     """The regression of the last variable on the others, with aliased columns left out.
 
-    With X the kept columns and y the response, Q = X @ to_params has orthonormal columns and ``effects`` = Q′y.
+    With X the kept columns and y the response, X = QR. Then ``to_params`` is R⁻¹, ``effects`` is Q′y, and the
+    coefficients are R⁻¹Q′y (Golub and Van Loan 2013, section 5.3).
     """
 
     def __init__(self, pooled: Pooled) -> None:
         short = pooled.stand_in
-        spread, size = np.linalg.norm(short[1:], axis=0), np.linalg.norm(short, axis=0)
+        response = short[:, -1]
+        spread = np.linalg.norm(short[1:], axis=0)
+        size = np.linalg.norm(short, axis=0)
         self.is_constant = spread <= 1e-14 * size
-        negligible = ALIAS_TOLERANCE * spread + 1e-14 * size
-        # A constant goes first: the columns after it are then centred without rounding.
-        order = [int(j) for j in np.argsort(~self.is_constant[:-1], kind="stable") if size[j] > 0]
-        while True:
-            rotation, triangle = np.linalg.qr(short[:, order])
-            if not (aliased := np.flatnonzero(abs(np.diag(triangle)) <= negligible[order])).size:
-                break
-            del order[aliased[0]]
-        signs = np.sign(np.diag(triangle))
-        rotation, triangle = rotation * signs, triangle * signs[:, None]
+        self.centered_tss, self.uncentered_tss = float(spread[-1] ** 2), float(size[-1] ** 2)
 
+        negligible = ALIAS_TOLERANCE * spread + 1e-14 * size
+        order, rotation, self.triangle = _independent_columns(short, self.is_constant[:-1], negligible)
         self.kept = sorted(order)
         self.dropped = sorted(set(range(len(size) - 1)) - set(order))
+
         # Not scipy's triangular solver: its own BLAS threads would contend with numpy's, at milliseconds a call.
-        self.to_params = np.linalg.inv(triangle)[np.argsort(order)]
-        self.effects = rotation.T @ short[:, -1]
+        self.to_params = np.linalg.inv(self.triangle)[np.argsort(order)]
+        self.effects = rotation.T @ response
         self.params = self.to_params @ self.effects
         self.aliases = self.to_params @ (rotation.T @ short[:, self.dropped])  # dropped = kept @ aliases
-        left = short[:, -1] - rotation @ self.effects
-        self.ssr = float(left @ left)
-        self.centered_tss, self.uncentered_tss = float(spread[-1] ** 2), float(size[-1] ** 2)
-        self.has_constant = bool(np.linalg.norm(np.eye(len(short))[0] - rotation @ rotation[0]) < 1e-11)
-        self.constant = self.to_params @ rotation[0]  # if it has one, the coefficients that give a constant
-        self.triangle = triangle
+        residual = response - rotation @ self.effects
+        self.ssr = float(residual @ residual)
+
+        # In the short matrix, a constant of length 1 is the first unit vector.
+        constant_left_over = np.eye(len(short))[0] - rotation @ rotation[0]
+        self.has_constant = bool(np.linalg.norm(constant_left_over) < 1e-11)
+        self.constant = self.to_params @ rotation[0]  # the coefficients that come nearest to giving it
 
         # [1, values − shift] @ to_rows = [Q, residual]. Its first row comes from the rotation, so nothing cancels.
         used = [*self.kept, len(size) - 1]
         slopes = np.zeros((len(used), len(used)))
-        slopes[:-1, :-1], slopes[:, -1] = self.to_params, np.append(-self.params, 1)
-        level = (np.append(rotation[0], left[0]) - pooled.factor[0, 1:][used] @ slopes) / pooled.factor[0, 0]
+        slopes[:-1, :-1] = self.to_params
+        slopes[:, -1] = np.append(-self.params, 1)
+        means = np.append(rotation[0], residual[0])
+        level = (means - pooled.factor[0, 1:][used] @ slopes) / pooled.factor[0, 0]
         self.shift, self.to_rows = pooled.shift[used], np.vstack([level, slopes])
 
     def whiten(self, values: Array, weights: Array | None = None) -> Array:

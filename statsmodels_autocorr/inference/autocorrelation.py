@@ -24,7 +24,7 @@ def _deviations(values: Array, sequences: Sequences) -> tuple[Array, Array]:
 
 
 def lag_one(values: Array, sequences: Sequences) -> Array:
-    """Each series' lag-1 autocorrelation; NaN where it has none."""
+    """Each series' mean product of adjacent deviations from its mean, over its variance; NaN where it has none."""
     if sequences.sizes.max() < MIN_TURNS:
         return np.full((*values.shape[:-1], len(sequences.sizes)), np.nan)
     deviations, variance = _deviations(values, sequences)
@@ -89,7 +89,10 @@ def by_lag(values: Array, sequences: Sequences, max_lag: int) -> tuple[Array, Ar
 
 
 def bartlett_inflation(first: Array, second: Array, sequences: Sequences) -> Array:
-    """n / n_eff from the pooled autocorrelations of pairs of series, one pair a row."""
+    """n / n_eff = 1 + 2 Σ_k w_k t_k ρ_x(k) ρ_y(k) (Bartlett 1935), for pairs of variables x and y, one pair a row.
+
+    The autocorrelations are pooled over series. w_k is the number of pairs at lag k over n, and t_k a linear taper.
+    """
     n = first.shape[1]
     centred = np.vstack([first, second])
     centred -= centred.mean(axis=1, keepdims=True)
@@ -102,4 +105,6 @@ def bartlett_inflation(first: Array, second: Array, sequences: Sequences) -> Arr
     # A series with no spread, such as the constant, is as dependent as can be.
     flat = sums[:-1, :1] <= 1e-20 * (np.vstack([first, second]) ** 2).sum(axis=1, keepdims=True)
     rho = np.where(flat, 1, ratio(sums[:-1, lags] / pairs[lags], sums[:-1, :1] / n))
-    return 1 + 2 * (rho[: len(first)] * rho[len(first) :]) @ (pairs[lags] / n * (1 - lags / (last + 1)))
+    rho_first, rho_second = np.split(rho, 2)
+    share, taper = pairs[lags] / n, 1 - lags / (last + 1)
+    return 1 + 2 * (rho_first * rho_second) @ (share * taper)

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, ratio
 from ..options import check_share
 from .estimates import critical, two_sided
 
 
-def effective_n(n: Any, rho: Any, n_groups: Any = 1) -> Any:
+def effective_n(n: ArrayLike, rho: ArrayLike, n_groups: ArrayLike = 1) -> Any:
     """The number of independent turns that ``n`` autocorrelated ones are worth.
 
-    This is n (1 − ρ) / (1 + ρ), kept between ``n_groups`` and ``n``.
+    This is n (1 − ρ) / (1 + ρ), kept between ``n_groups`` and ``n`` (Chelton 1983; Schessl 2026).
 
     Parameters
     ----------
@@ -27,6 +28,12 @@ def effective_n(n: Any, rho: Any, n_groups: Any = 1) -> Any:
     Returns
     -------
     float or ndarray
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> round(sma.effective_n(200, 0.8), 1)
+    22.2
     """
     n, rho, n_groups = (np.asarray(each, dtype=float) for each in (n, rho, n_groups))
     if (abs(rho) > 1).any():
@@ -37,17 +44,18 @@ def effective_n(n: Any, rho: Any, n_groups: Any = 1) -> Any:
     return size if size.ndim else float(size)
 
 
-def chelton_df(n_eff: Any, rank: Any, df_resid: Any) -> Array:
-    return np.minimum(np.maximum(n_eff - rank, 1), df_resid)
+def chelton_df(n_eff: ArrayLike, rank: ArrayLike, df_resid: ArrayLike) -> Array:
+    """n_eff − p, kept between 1 and the residual df."""
+    return np.minimum(np.maximum(np.subtract(n_eff, rank), 1), df_resid)
 
 
-def fisher_z(r: Any) -> Array:
+def fisher_z(r: ArrayLike) -> Array:
     return np.arctanh(np.clip(r, -1 + 1e-16, 1 - 1e-16))
 
 
-def fisher_interval(r: Any, size: Any, alpha: float) -> Array:
+def fisher_interval(r: ArrayLike, size: ArrayLike, alpha: float) -> Array:
     """Fisher's interval for a correlation of ``size`` independent pairs; (−1, 1) from 3 or fewer."""
-    width = ratio(critical(alpha, np.inf), np.sqrt(np.maximum(size - 3, 0)))
+    width = ratio(critical(alpha, np.inf), np.sqrt(np.maximum(np.subtract(size, 3), 0)))
     return np.tanh(np.stack([fisher_z(r) - width, fisher_z(r) + width], axis=-1))
 
 
@@ -81,6 +89,8 @@ class CheltonTest:
 def chelton_test(r: float, n: int, rho: float, n_groups: int = 1) -> CheltonTest:
     """Test a reported correlation again, on its effective sample size.
 
+    The statistic is t = r √(df / (1 − r²)), on df = n_eff − 2 (Chelton 1983; Schessl 2026).
+
     Parameters
     ----------
     r : float
@@ -95,6 +105,12 @@ def chelton_test(r: float, n: int, rho: float, n_groups: int = 1) -> CheltonTest
     Returns
     -------
     CheltonTest
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> round(sma.chelton_test(r=0.15, n=200, rho=0.8).pvalue, 3)
+    0.503
     """
     if not -1 <= r <= 1:
         raise ValueError(f"r must lie between -1 and 1, not {r}.")
