@@ -1,4 +1,4 @@
-"""The figures of a screen, a diagnosis and a fit's diagnostics. Each returns its matplotlib figure."""
+"""The figures of a fit's diagnostics. Each returns its matplotlib figure."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -11,25 +11,16 @@ from ..arrays import Array
 from ..options import suggestion
 from .canvas import (
     BLUE,
-    FONT,
-    GREEN,
-    GREY,
-    ORANGE,
     RED,
     add_legend,
     label_axes,
     name_points,
-    name_rows,
     new_axes,
 )
-from .text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-HIGH_RHO = 0.5
-MOST_NAMED_FAMILIES = 15
 
 
 def choose_term(term: str | None, names: Sequence[str] | pd.Index) -> str:
@@ -37,47 +28,6 @@ def choose_term(term: str | None, names: Sequence[str] | pd.Index) -> str:
     if term is not None and term not in names:
         raise ValueError(f"{term!r} is not one of the coefficients.{suggestion(term, names)}")
     return names[-1] if term is None else term
-
-
-def rho_by_metric(rho1: pd.Series, ax: "Axes | None") -> "Figure":
-    """A bar for each metric's ρ₁, largest first."""
-    rho1 = rho1.sort_values(ascending=False)
-    names = [one_line(name) for name in rho1.index]
-    row_height, type_size = (0.17, FONT) if len(names) < 30 else (0.125, FONT - 1)
-    ax = new_axes(ax, 0.6 + len(names) * row_height, max(map(len, names)))
-    ax.barh(range(len(names)), rho1.fillna(0), color=np.where(rho1 > HIGH_RHO, RED, BLUE), height=0.7)
-    for row in np.flatnonzero(rho1.isna()).tolist():
-        ax.text(0.02, row, "undefined", fontsize=FONT - 1, color=GREY, va="center")
-    ax.axvline(0, color="black", linewidth=0.6)
-    ax.axvline(HIGH_RHO, color="black", linestyle="--", linewidth=0.8)
-    ax.set_xlim(min(rho1.fillna(0).min() - 0.03, 0), 1)
-    name_rows(ax, names, type_size)
-    return label_axes(ax, "Lag-1 autocorrelation, ρ₁")
-
-
-def survival(families: pd.DataFrame, ax: "Axes | None") -> "Figure":
-    """Each family's share of pooled findings that are robust, against its mean ρ₁."""
-    families = families[(families.significant > 0) & families.rho1.notna()]
-    share = 100 * families.robust / families.significant
-    areas = 12 + 110 * families.significant / families.significant.max()
-    ax = new_axes(ax, 3)
-    ax.scatter(families.rho1, share, s=areas, color=BLUE, alpha=0.6, linewidths=0)
-    ax.axvline(HIGH_RHO, color="black", linestyle="--", linewidth=0.8)
-    ax.set(xlim=(min([0, *families.rho1]) - 0.08, 1.08), ylim=(-10, 115), yticks=range(0, 101, 25))
-    figure = label_axes(ax, "Family's mean ρ₁ (area: pooled findings)", "Findings that are robust (%)")
-    largest = families.significant.nlargest(MOST_NAMED_FAMILIES).index
-    name_points(ax, largest, families.rho1[largest], share[largest])
-    return figure
-
-
-def funnel(counts: pd.Series, alpha: float, ax: "Axes | None") -> "Figure":
-    """The number of pairs that pass each step of a screen."""
-    ax = new_axes(ax, 1.8)
-    bars = ax.barh(range(len(counts)), counts, color=[GREY, GREY, ORANGE, BLUE, GREEN], height=0.7)
-    ax.bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize=FONT)
-    ax.margins(x=0.15)
-    name_rows(ax, ["Tested", f"Pooled p < {alpha:g}", "Pooled FDR", "Robust (two-stage)", "Confirmed"])
-    return label_axes(ax, "Metric-label pairs")
 
 
 def bootstrap(draws: pd.Series, estimate: float, naive_se: float, alpha: float, ax: "Axes | None") -> "Figure":

@@ -1,6 +1,6 @@
 """A table for a paper, and the calls that export it."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,6 @@ from .grid import Grid
 
 TEXT_FORMATS = {".tex": latex.as_latex, ".html": markup.as_html_page, ".md": markup.as_markdown, ".txt": markup.as_text}
 FILE_FORMATS = {".csv": spreadsheets.save_csv, ".xlsx": spreadsheets.save_xlsx, ".docx": word.save_docx}
-# The formats of the screen's, the diagnosis's and the replication's columns, for callers that give none.
-OWN_FORMATS: dict[Hashable, str] = {
-    **dict.fromkeys(["p_naive", "p_chelton", "p_boot", "p_final", "p_robust", "p_detrended", "p_familywise"], "p"),
-    **dict.fromkeys(["q_naive", "q_robust", "q_detrended"], "p"),
-    **dict.fromkeys(["n_eff", "n_eff_cluster"], "count"),
-}
 
 
 class Text(str):
@@ -169,7 +163,7 @@ def frame_table(
     if frame.columns.empty:
         raise ValueError("The frame has no columns to show.")
 
-    headings, formats = headings or {}, OWN_FORMATS if formats is None else formats
+    headings, formats = headings or {}, formats or {}
     columns = [format_column(name, values, digits, formats.get(name, "")) for name, values in frame.items()]
     return Table(
         headings=[heading(headings.get(name, name)) for name in frame.columns],
