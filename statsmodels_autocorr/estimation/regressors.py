@@ -26,14 +26,19 @@ class Regressors:
         return sum(j < self.n_controls for j in self.basis.kept)
 
     @property
-    def reported(self) -> slice:
+    def reported(self) -> slice | list[int]:
         """Where the reported columns lie among the kept ones."""
         return slice(self._n_hidden, None)
+
+    @property
+    def columns(self) -> list[int]:
+        """Where they lie among all the columns."""
+        return np.array(self.basis.kept, int)[self.reported].tolist()
 
     @cached_property
     def names(self) -> list[str]:
         """The reported coefficients."""
-        return [self.all_names[j] for j in self.basis.kept][self.reported]
+        return [self.all_names[j] for j in self.columns]
 
     @property
     def aliased(self) -> list[str]:

@@ -125,6 +125,10 @@ class ClusteredModel(PreparedModel, Generic[Results]):
         return FittedParts({name: model.endog}, {} if offset is None else {"offset": offset}, {})
 
     @classmethod
+    def check_fitted_rows(cls, model: Model, design: Design, rows: Array) -> None:
+        """Refuse a design that ``wrap`` made, if it would be another model. ``rows`` are its places in ``model``."""
+
+    @classmethod
     def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
         """The options that name columns, and the others."""
         check_known(options, (*COMMON_OPTIONS, *cls.own_options), cls.__name__)

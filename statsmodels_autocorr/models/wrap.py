@@ -67,10 +67,10 @@ def wrap(
         Roles(groups, time, series, metric, subset, **per_row),
         Source(frame, indexed=hasattr(theirs.data.orig_endog, "index") or data is not None),
     )
+    in_model = located.spread(np.arange(len(theirs.endog)))[design.extras.get("row", slice(None))].astype(int)
+    ours.check_fitted_rows(theirs, design, in_model)
     if has_formula := isinstance(getattr(theirs, "formula", None), str):
-        in_own_frame = np.full(len(frame), -1)
-        in_own_frame[located.places] = kept_rows(theirs)[0]
-        rows = in_own_frame[design.extras.get("row", slice(None))]
+        rows = kept_rows(theirs)[0][in_model]
         design = with_fitted_formula(
             design, theirs.formula, theirs.data.frame, theirs.data.model_spec, caller_scope(0), rows
         )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.iolib.summary import Summary as StatsmodelsSummary
+from statsmodels.iolib.table import SimpleTable
 
 from ..arrays import Array, ratio
 from ..compat import wrapper_class
@@ -277,6 +278,10 @@ class ClusteredResults:
         """The head and the table of coefficients."""
         return super().summary(**options)  # type: ignore[misc]
 
+    def _coefficient_tables(self, table: SimpleTable) -> list[SimpleTable]:
+        """The summary's table of coefficients, in as many parts as it should be shown."""
+        return [table]
+
     def _model_notes(self) -> Iterator[str]:
         yield from ()
 
@@ -314,7 +319,8 @@ class ClusteredResults:
         frame = self.summary_frame(alpha).assign(rho1_pooled=self.rho1_pooled)
         frame["guarded"] = self._inference.coefficients.guarded(alpha)
         standard = self._standard_summary(yname=yname, xname=xname, title=title, alpha=alpha, **options)
-        mark_guarded(standard.tables[1], frame.guarded.tolist())
+        head, coefficients, *further = standard.tables
+        mark_guarded(coefficients, frame.guarded.tolist())
         if xname is not None:
             frame.index = list(xname)
         shown, covariance = frame[self._fit.regressors.shown], self._inference.covariance
@@ -323,7 +329,8 @@ class ClusteredResults:
             comparison_table(shown),
         ]
         own_notes = [*notes(self._inference, frame, alpha), *self._model_notes()]
-        return Summary([*standard.tables, *own_tables], standard.extra_txt, [covariance.description, *own_notes])
+        tables = [head, *self._coefficient_tables(coefficients), *further, *own_tables]
+        return Summary(tables, standard.extra_txt, [covariance.description, *own_notes])
 
     def summary2(self, *args: Any, **options: Any) -> Summary:
         """The same as ``summary``."""

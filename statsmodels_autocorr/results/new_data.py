@@ -12,6 +12,7 @@ from ..data.build import as_columns
 from ..data.formulas.coding import Coding
 from ..data.source import Source, numbers
 from ..estimation.fit import Fit
+from ..estimation.regressors import Regressors
 from ..hints import Frame
 
 NewData: TypeAlias = Frame | pd.Series | ArrayLike
@@ -25,12 +26,16 @@ class NewRows(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, exog: NewData | None, transform: bool) -> "NewRows":
         """Without ``exog``, the rows of the fit."""
-        names, coding = fit.regressors.all_names, fit.regressors.coding
         if exog is None:
             design = fit.designs.only("A prediction without new data")
             return cls(design.regressors.T, design.index, None)
+        return cls.given(fit.regressors, exog, transform)
+
+    @classmethod
+    def given(cls, regressors: Regressors, exog: NewData, transform: bool) -> "NewRows":
+        names, coding = regressors.all_names, regressors.coding
         if not (transform and coding):
-            return cls(*_from_arrays(fit, exog), None)
+            return cls(*_from_arrays(regressors, exog), None)
         source = _as_source(exog, coding)
         rows = coding.for_new_data(source) if len(source) else np.empty((0, len(coding.names)))
         wanted = [coding.names.index(name) for name in names]
@@ -46,8 +51,8 @@ def _as_source(exog: NewData, coding: Coding) -> Source:
     return Source(exog)
 
 
-def _from_arrays(fit: Fit, exog: NewData) -> tuple[Array, pd.Index | None]:
-    names, basis = fit.regressors.all_names, fit.regressors.basis
+def _from_arrays(regressors: Regressors, exog: NewData) -> tuple[Array, pd.Index | None]:
+    names, basis = regressors.all_names, regressors.basis
     if np.ndim(exog) < 2 and len(names) > 1:  # type: ignore[arg-type]
         exog = exog.to_frame().T if isinstance(exog, pd.Series) else np.atleast_2d(exog)  # type: ignore[arg-type]
     frame = as_columns(exog, "x1").rename(columns=str)
