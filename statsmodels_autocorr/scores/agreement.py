@@ -79,9 +79,7 @@ def agreement(
     alpha = check_share("alpha", alpha)
     weighting = "" if weights is None else check_choice("weights", weights, POWERS)
     reading = Reading.of(data, groups, by, subset)
-    # A list of names is never one column's values, however many raters it holds.
-    is_names = isinstance(raters, list | tuple) and all(name in reading.table for name in raters)
-    specs = list(raters) if is_names else reading.table.listed(raters)  # type: ignore[arg-type]
+    specs = reading.listed(raters)
     columns = reading.columns(specs if truth is None else [truth, *specs], "raters")
     names = [column.name for column in columns]
     if len(columns) < 2:
@@ -174,6 +172,8 @@ def _method(classes: Classes, weighting: str, detected: list[int], is_pair: bool
     weighted = f", both with {weighting} weights" if weighting else ""
     kappa = "Cohen's" if is_pair else "Fleiss's"
     yield f"Kappa is {kappa} and alpha Krippendorff's{weighted}. Errors are from the jackknife."
+    if len(classes.names) > 2:
+        yield f"The {len(classes.names):,} classes are {listing(classes.names)}."
     if not is_pair:
         yield "Accuracy is the share of pairs of ratings that agree."
     if detected:

@@ -1,6 +1,9 @@
 """Scores and labels as people type them: numbers, True and False, yes and no, or other text."""
 
+import re
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,28 +14,43 @@ from ..data.ids import factorize
 from ..data.source import check_finite, not_numbers, numbers, plain, too_large
 from ..options import listing, suggestion
 
-# Words that have one meaning as a score, in any case.
-YES = ("yes", "y", "true", "pass", "passed", "correct", "success", "1", "1.0")
-NO = ("no", "n", "false", "fail", "failed", "incorrect", "failure", "0", "0.0")
-WORDS = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0)
+# Words that have one meaning as a score, in any case. A column may draw on only one of these vocabularies, since
+# "pass" beside "correct" may well mean that the question was skipped.
+VOCABULARIES = (
+    {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0},
+    {"pass": 1.0, "passed": 1.0, "success": 1.0, "fail": 0.0, "failed": 0.0, "failure": 0.0},
+    {"correct": 1.0, "incorrect": 0.0},
+)
+WORDS = {word: number for vocabulary in VOCABULARIES for word, number in vocabulary.items()}
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)")
+NO_ANSWER = ""
 
 
 def meaning(value: Hashable) -> Hashable:
     """1.0 for a yes, 0.0 for a no, a float for a number, and other text without its case and outer spaces."""
-    if isinstance(value, bool | np.bool_ | int | float | np.number):
+    if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
     if not isinstance(value, str):
         return value
     text = value.strip().casefold()
-    return WORDS.get(text, text)
+    if NUMBER.fullmatch(text):
+        return float(text)
+    return NO_ANSWER if text == "nan" else WORDS.get(text, text)
 
 
 def _distinct(column: pd.Series) -> tuple[Array, list[Hashable]]:
+    """The column's codes and distinct values, whose words must have one meaning."""
     try:
-        codes, values = factorize(column)
+        codes, distinct = factorize(column)
     except TypeError:
         raise ValueError(f"{column.name!r} holds lists or dicts. Give each turn a row, with one value in it.") from None
-    return codes, values.tolist()
+    values = distinct.tolist()
+    words = {value.strip().casefold() for value in values if isinstance(value, str)} & WORDS.keys()
+    n_vocabularies = sum(bool(words & vocabulary.keys()) for vocabulary in VOCABULARIES)
+    beside_ratings = words and any(isinstance(each, float) and each not in (0, 1) for each in map(meaning, values))
+    if n_vocabularies > 1 or beside_ratings:
+        raise ValueError(f"{column.name!r} mixes kinds of answer: {listing(values)}. Code them alike with .map().")
+    return codes, values
 
 
 def as_scores(column: pd.Series, role: str) -> Array:
@@ -43,10 +61,10 @@ def as_scores(column: pd.Series, role: str) -> Array:
     else:
         codes, values = _distinct(column)
         meanings = [meaning(value) for value in values]
-        is_odd = np.array([not isinstance(each, float) and each != "" for each in meanings], bool)
+        is_odd = np.array([not isinstance(each, float) and each != NO_ANSWER for each in meanings], bool)
         if is_odd.any():
             raise not_numbers(column[np.append(is_odd, False)[codes]], role)
-        scores = np.array([np.nan if each == "" else each for each in meanings] + [np.nan])[codes]
+        scores = np.array([np.nan if each == NO_ANSWER else each for each in meanings] + [np.nan])[codes]
         check_finite(scores, column.name)
     if (abs(scores) >= 1e100).any():
         raise too_large(column.name)
@@ -94,7 +112,7 @@ def as_classes(columns: Sequence[pd.Series]) -> Classes:
     for _, values in read:
         for value in values:
             names.setdefault(meaning(value), value)
-    names.pop("", None)
+    names.pop(NO_ANSWER, None)
     number = {each: code for code, each in enumerate(names)}
     codes = [np.array([number.get(meaning(value), -1) for value in values] + [-1])[own] for own, values in read]
 

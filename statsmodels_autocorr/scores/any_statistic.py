@@ -229,7 +229,7 @@ def _measure(estimate: Array, draws: UserDraws, sizes: Array) -> Measurement:
     n_groups, u = len(sizes), draws.influence
     spread = pd.DataFrame(draws.values).std().to_numpy()
     has_error = (spread > 1e-14 * abs(estimate)) & (n_groups > 1)
-    se = np.where(has_error, spread * np.sqrt(ratio(n_groups, n_groups - 1)), np.nan)
+    se = np.where(has_error, spread * np.sqrt(n_groups / max(n_groups - 1, 1)), np.nan)
 
     second, third, fourth = ((u**power).sum(axis=0) for power in (2, 3, 4))
     by_sizes = max(sizes.sum() ** 2 / (sizes**2.0).sum() - 1, 1)

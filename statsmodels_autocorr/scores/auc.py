@@ -75,7 +75,7 @@ def auc(
     alpha = check_share("alpha", alpha)
     reading = Reading.of(data, groups, by, subset)
     truth = reading.column(label, "label")
-    specs = reading.table.listed(scores)
+    specs = reading.listed(scores)
     columns = reading.columns(specs, "scores")
     values = [as_scores(column, "scores") for column in columns]
     classes = as_classes([truth])

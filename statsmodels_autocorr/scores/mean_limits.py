@@ -44,8 +44,8 @@ def bounded_estimates(means: CellMeans, low: float, high: float) -> BoundedEstim
     return BoundedEstimates(mean, means.se, means.df, (), jump, low, high, totals.effective_n * gain)
 
 
-class WhitenedCells(NamedTuple):
-    """The sums that the guard reads, for each cell's regression on a constant: Q = √(w/Σw) and e = √w × residual."""
+class GuardSums(NamedTuple):
+    """The sums that the guard reads, for each cell: of the row weights q = w/√Σw², and of the residuals e."""
 
     q: Array
     e: Array
@@ -70,30 +70,37 @@ class WhitenedCells(NamedTuple):
         return self.q_cubes[:, None] * contrasts**3
 
 
-def _whitened(scored: Scored, totals: CellTotals) -> tuple[WhitenedCells, list[Array]]:
-    """The guard's sums, and the most that removing one conversation takes from each cell's Σe²."""
-    entries, cell, root = scored.turns.entries, scored.turns.cell, np.sqrt(scored.weights)
-    q, e = root / np.sqrt(totals.weight)[cell], root * (scored.values - totals.mean[cell])
-    level_q, level_e, squares, sizes = entries.sum(q), entries.sum(e), entries.sum(e * e), entries.turns.sizes
-    powers = [level_q, level_e, entries.sum(q * q * q), squares, entries.sum(e * e * e)]
+def _guard_sums(scored: Scored, totals: CellTotals) -> GuardSums:
+    entries, cell = scored.turns.entries, scored.turns.cell
+    q, e = scored.weights / np.sqrt(totals.squared_weight)[cell], scored.values - totals.mean[cell]
+    level_q, level_e, sizes = entries.sum(q), entries.sum(e), entries.turns.sizes
+    powers = [level_q, level_e, entries.sum(q * q * q), entries.sum(e * e), entries.sum(e * e * e)]
     levels = [level_q**2, level_q * level_e, level_e**2, sizes * (sizes - 1.0)]
+    return GuardSums(*map(entries.by_cell, powers + levels))
 
-    rest = totals.weight[entries.cell] - entries.sum(scored.weights)
-    removed, most = squares + np.where(rest > 0, ratio(entries.sum(root * e) ** 2, rest), 0), np.zeros(len(totals.n))
+
+def _most_removed(scored: Scored, totals: CellTotals) -> list[Array]:
+    """The most that leaving out one conversation takes from each cell's Σwe²."""
+    entries, e = scored.turns.entries, scored.values - totals.mean[scored.turns.cell]
+    rest, weighted = totals.weight[entries.cell] - entries.sum(scored.weights), scored.weights * e
+    removed = entries.sum(weighted * e) + np.where(rest > 0, ratio(entries.sum(weighted) ** 2, rest), 0)
+    most = np.zeros(len(totals.n))
     np.maximum.at(most, entries.cell, removed)
-    return WhitenedCells(*map(entries.by_cell, powers + levels)), [most]
+    return [most]
 
 
 def guarded_estimates(shards: Shards[Scored], means: CellMeans, scale: Scale) -> RowEstimates:
     """A score that is constant outside one conversation has no interval."""
-    totals = means.totals
-    sums, removed = shards.sum(_whitened, totals)
-    cells, shape = WhitenedCells(*sums), totals.n.shape
-    is_lone = (np.max(removed, axis=0) > (1 - 1e-12) * cells.e_squares) | (means.turn_variance == 0)
+    totals, shape = means.totals, means.se.shape
+    sums, removed = shards.defer(_guard_sums, totals), shards.defer(_most_removed, totals)
+    cells = GuardSums(*sums.value)
+    is_lone = (np.max(removed.value, axis=0) > (1 - 1e-12) * means.turn_variance * totals.weight) | (
+        means.turn_variance == 0
+    )
     se, df = np.where(is_lone | (means.se == 0), np.nan, means.se), np.where(is_lone, np.nan, means.df)
 
-    # The guard takes one contrast for the whole batch, so each mean is measured in units of 1/√Σw.
-    unit = ratio(1, np.sqrt(totals.weight))
+    # The guard takes one contrast for the whole batch, so each mean is measured in units of √Σw²/Σw.
+    unit = ratio(1, np.sqrt(totals.effective_n))
     response = ResponseFacts(is_lone, np.full(shape, scale.is_coarse), np.zeros(shape))
     guard = ResidualGuard(Shards(cells), totals.n, totals.n_groups[None], cells.e_squares, response)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -147,6 +147,12 @@ class Reading:
     def column(self, spec: Variable, role: str) -> pd.Series:
         return cut(self.table.values(spec, role), self.placed)
 
+    def listed(self, spec: Variables) -> list[Variable]:
+        """An option that takes one column or several, as a list. Only a list as long as the data can be values."""
+        if isinstance(spec, list | tuple | pd.Index) and len(spec) != len(self.table) and spec not in self.table:
+            return list(spec)
+        return self.table.listed(spec)
+
     def columns(self, specs: Sequence[Variable], role: str) -> list[pd.Series]:
         columns = [self.column(spec, role) for spec in specs]
         names: list[Hashable] = [column.name for column in columns]

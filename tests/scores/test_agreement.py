@@ -80,6 +80,9 @@ def test_ratings_may_be_typed_in_different_ways(rated):
     assert_frame_equal(agreement(named, positive="toxic").table, agreement(rated).table)
     assert "positive=" in agreement(named).summary() and "f1" not in agreement(named).table.index
 
+    as_text = rated.assign(x=rated.x.astype(int).astype(str).replace("-1", " -1.0"))
+    assert_frame_equal(*(agreement(each, ["x", "label"], weights="linear").table for each in (as_text, rated)))
+
     scale = ["bad", "poor", "good", "great"]
     worded = rated.assign(
         **{name: pd.Categorical.from_codes(rated[name].astype(int) + 1, scale, True) for name in ("x", "label")}

@@ -44,6 +44,12 @@ def test_a_perfect_detector_has_an_interval_and_a_reversed_one_mirrors_it(df):
     assert table.ci_high["wrong"] == approx(1 - table.ci_low["right"]) and table.ci_low["wrong"] == 0
 
 
+def test_many_detectors_are_a_list_of_names(df):
+    shifted = {f"d{k}": df.metric + k * df.label for k in range(12)}
+    found = sma.auc(df.assign(**shifted), "label", list(shifted), groups="conv")
+    assert found.table.index[-1] == "d0" and len(found.pairs()) == 66
+
+
 def test_labels_may_be_words(df):
     expected = sma.auc(df, "label", "metric", groups="conv").table
     for words, positive in ((["No", "yes"], None), (["safe", "harmful"], "Harmful"), ([1, 2], None)):
