@@ -18,7 +18,11 @@ Options = ParamSpec("Options")
 Result = TypeVar("Result")
 CONTROL_GROUPS, OWN_CONTROL_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # Options that a user may well look for, and why they are absent.
-ABSENT = {"freq_weights": "Repeated turns have no order. Repeat the rows instead."}
+ABSENT = {
+    "freq_weights": "Repeated turns have no order. Repeat the rows instead.",
+    "absorb": "Only ols, wls and poisson absorb effects. In a logit, a probit and most other likelihoods, an effect "
+    "for each conversation biases the coefficients (the incidental-parameter bias). Use C() for a few levels.",
+}
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

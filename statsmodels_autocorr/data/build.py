@@ -123,7 +123,6 @@ class Rows:
             self.panel.take(keep),
             self.n_chosen - values.shape[1],
             extras,
-            absorbed[0] if absorbed else None,
             self.equal_groups,
             metric=metric,
             source=self.table,

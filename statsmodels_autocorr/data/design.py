@@ -42,7 +42,6 @@ class Design:
     n_missing: int
     # Further numbers a row: any of its place in the source, weights, offset, exposure, trials, metric and covar.
     extras: dict[str, Array] = field(default_factory=dict)
-    absorb: Grouping | None = None  # the first of ``absorbed``
     equal_groups: bool = False
     coding: Coding | None = None
     metric: Any = None  # the name of the variable whose autocorrelation counts, if the user chose one
@@ -87,17 +86,6 @@ class Design:
     def offset(self) -> Any:
         return self.extras.get("offset", 0.0) + np.log(self.extras.get("exposure", 1.0))
 
-    def within(self) -> "Design":
-        """The design, less the absorbed effects."""
-        if self.absorb is None:
-            return self
-        if len(self.absorbed) > 1:
-            raise ValueError("absorb takes one factor. Put the others in the formula with C().")
-        demeaned = np.empty_like(self.values)
-        for out, row in zip(demeaned, self.values, strict=True):
-            out[:] = self.absorb.demean(row, self.weights)
-        return replace(self, values=demeaned)
-
     def take(self, keep: Array) -> "Design":
         """Fewer rows, with the same columns."""
         return replace(
@@ -106,7 +94,6 @@ class Design:
             index=self.index[keep],
             panel=self.panel.take(keep),
             extras={"row": np.flatnonzero(keep)} | {name: cut(each, keep) for name, each in self.extras.items()},
-            absorb=self.absorb and self.absorb.take(keep),
             coding=self.coding and self.coding.on(self.coding.inputs.take(keep)),
             absorbed=[factor.take(keep) for factor in self.absorbed],
         )

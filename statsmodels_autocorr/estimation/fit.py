@@ -50,11 +50,6 @@ class Fit:
         return self.regressors.basis.has_constant or self.n_absorbed > 0
 
     @property
-    def has_full_leverage(self) -> bool:
-        """Whether the information is that of the model with all its columns, as CR2 and the jackknife need."""
-        return True
-
-    @property
     def link(self) -> links.Link:
         """From the mean to the linear predictor."""
         return links.Identity()
@@ -66,6 +61,10 @@ class Fit:
     def rows(self, purpose: str = "This") -> Design:
         """The rows, with the columns that have an estimate."""
         return self.designs.only(purpose).select(self.regressors.basis.kept)
+
+    def within(self, design: Design) -> Design:
+        """``design``, which has this fit's rows, less the effects that were absorbed."""
+        return design
 
     def residualised(self, design: Design) -> tuple[Array, Array]:
         """Rows of [Q, e] and their weights, for a linear fit of ``design``, which has some of this fit's columns."""
@@ -80,4 +79,5 @@ class Fit:
         """Drop all that is held for each row. On Dask there is nothing to drop."""
         if self.statistic.shards.in_memory:
             self.statistic.shards.only().forget_rows()
+            self.statistic.guard.forget_rows()
             self.designs.remove()

@@ -3,24 +3,34 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.design import Design
 from ..data.formulas.coding import Coding
+from ..data.panel import Grouping
 from ..data.source import too_large
 from ..inference import response
+from ..inference.absorbed_rows import AbsorbedRows, WeightedAbsorbedRows
+from ..inference.guard import ResidualGuard
 from ..inference.regression import Regression
 from ..inference.response import ResponseFacts
+from ..inference.weighted import WeightedRows
+from ..inference.weighted_guard import WeightedGuard, unweighted_rows
 from ..inference.whitened_rows import WhitenedRows
-from ..shards import Deferred, Shards
+from ..shards import Shards
 from . import conversation_effects
+from .absorbing import AbsorbedFit, Effects
 from .basis import Basis, Pooled
+from .conversation_effects import Dynamics
 from .fit import Fit
 from .metrics import metric_sums, residual_pairs
 from .regressors import Regressors
 from .sample import Sample
+
+Variation = tuple[int, Counter[float]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,15 +38,11 @@ class LeastSquaresFit(Fit):
     statistic: Regression
     varies_within_groups: bool  # whether the response does, in any conversation
     mean_weight: float
-    absorbs_across_ways: bool
+    dynamics: list[Dynamics]
 
     @property
     def basis(self) -> Basis:
         return self.regressors.basis
-
-    @property
-    def has_full_leverage(self) -> bool:
-        return not self.absorbs_across_ways
 
     def notes(self) -> Iterator[str]:
         sample = self.sample
@@ -45,87 +51,169 @@ class LeastSquaresFit(Fit):
                 f"{self.response_name} is constant within conversations, so long ones count more. wls with "
                 "weights='equal_groups' counts each once."
             )
+        for found in self.dynamics:
+            yield found.describe(dict(zip(self.names, self.params, strict=True)))
 
 
-def _cross_products(design: Design) -> tuple[Pooled, tuple[int, Counter[float]]] | None:
+@dataclass(eq=False, kw_only=True)
+class AbsorbedLeastSquaresFit(AbsorbedFit, LeastSquaresFit):
+    statistic: Regression
+
+
+def _cross_products(design: Design) -> tuple[Pooled, ...] | None:
+    """Of the columns and the response. With weights w: under w, under w² for CR2, and under none for the guard."""
     if not len(design.index):
         return None
+    further = () if design.weights is None else (design.weights**2, None)
     try:
-        pooled = Pooled.of(design.values, design.weights)
+        return tuple(Pooled.of(design.values, weights) for weights in (design.weights, *further))
     except OverflowError as error:
         raise too_large([*design.names, design.response_name][error.args[0]]) from None
-    return pooled, response.variation(design.response, design.panel.groups)
+
+
+def _variation(design: Design) -> Variation | None:
+    return response.variation(design.response, design.panel.groups) if len(design.index) else None
+
+
+def _padded_rows(design: Design, basis: Basis) -> Array:
+    return basis.whiten(design.select(basis.kept).values, design.weights)
 
 
 def _whiten(design: Design, basis: Basis) -> WhitenedRows | None:
-    if not len(design.index):
+    return WhitenedRows(_padded_rows(design, basis), design.panel) if len(design.index) else None
+
+
+def _whiten_weighted(design: Design, basis: Basis, omega: Array) -> WeightedRows | None:
+    if design.weights is None or not len(design.index):
         return None
-    return WhitenedRows(basis.whiten(design.select(basis.kept).values, design.weights), design.panel)
+    return WeightedRows(_padded_rows(design, basis), design.panel, design.weights, omega)
 
 
-def _absorb(designs: Shards[Design]) -> tuple[Shards[Design], int, bool]:
-    """The designs less the absorbed effects, the number of those, and whether some way of clustering cuts them."""
-    if not designs.in_memory or not (design := designs.only()).absorbed:
-        return designs, 0, False
-    within, factor = design.within(), design.absorbed[0]
-    name, nested = factor.ids.name, [factor.nested_in(way) for way in design.panel.ways]
-    if not any(nested):
-        raise ValueError(f"absorb takes a factor nested in groups, and {name!r} is not. Write C({name}) instead.")
-    if np.ptp(design.response) and not within.response.any():
-        raise ValueError(
-            f"The response {design.response_name!r} is constant within {name!r}, so absorbing that leaves nothing."
+def _unweighted(shard: WeightedRows | WeightedAbsorbedRows, omega: Array) -> WhitenedRows:
+    return WhitenedRows(unweighted_rows(shard.rows, shard.weights, omega), shard.panel)
+
+
+class Solution:
+    """β̂ = (X′WX)⁻¹X′Wy from the ``_cross_products``, and the parts of a fit that follow from it."""
+
+    def __init__(self, sample: Sample, products: tuple[Pooled, ...], variation: Variation, n_absorbed: int) -> None:
+        self.sample, self.products, self.variation = sample, products, variation
+        self.basis, self.is_weighted = Basis(products[0]), len(products) > 1
+        self.df_resid = sample.nobs - len(self.basis.kept) - n_absorbed
+        if self.df_resid < 1:
+            raise ValueError(
+                f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms."
+            )
+
+    @property
+    def omega(self) -> Array:
+        """Q′WQ, for a weighted fit."""
+        return self._unweighted_products(self.products[1])[:-1, :-1]
+
+    def _unweighted_products(self, other: Pooled) -> Array:
+        """The cross-products of [Q, e]/√w, under the weights with which the same rows gave ``other``."""
+        short = other.factor[:, [0, *(j + 1 for j in self.basis.kept), -1]] @ self.basis.to_rows
+        return short.T @ short
+
+    def statistic(self, whitened: Shards[Any], n_counted: int, n_extra_loadings: int, may_be_exact: bool) -> Regression:
+        """``n_counted`` is the number of absorbed effects that CR1 counts."""
+        sample, basis = self.sample, self.basis
+        facts = ResponseFacts.of(sample.response_values, self.variation)
+        options: dict[str, object] = {
+            "n_extra_loadings": n_extra_loadings,
+            "is_exact": may_be_exact and basis.ssr <= 1e-24 * basis.centered_tss,
+        }
+        if self.is_weighted and basis.kept:
+            unweighted_ssr = self._unweighted_products(self.products[2])[-1, -1]
+            rows = whitened.map(_unweighted, self.omega)
+            guard = ResidualGuard(rows, np.asarray(sample.nobs), sample.way_sizes, unweighted_ssr, facts)
+            options["guard"] = WeightedGuard(guard, self.omega)
+        rank = len(basis.kept) + n_counted
+        return Regression(
+            whitened, basis.effects, basis.ssr, facts, sample.nobs, sample.way_sizes, rank, self.df_resid, **options
         )
-    return Shards(within), len(factor), not all(nested)
+
+    def fit_fields(self, coding: Coding | None, n_controls: int) -> dict[str, Any]:
+        regressors = Regressors(self.sample.layout.column_names, self.basis, coding, n_controls)
+        return {
+            "sample": self.sample,
+            "regressors": regressors,
+            "params": self.basis.params[regressors.reported],
+            "to_params": self.basis.to_params[regressors.reported],
+            "varies_within_groups": self.variation[0] > 0,
+            "mean_weight": self.products[0].total_weight / self.sample.nobs,
+        }
+
+
+def _dynamics(design: Design, basis: Basis, effects: list[Grouping], allowed: bool) -> list[Dynamics]:
+    found = conversation_effects.find_dynamics(design.select(basis.kept), max(effects, key=len)) if effects else []
+    if found and not allowed:
+        raise found[0].refusal()
+    return found
 
 
 def least_squares(
-    designs: Shards[Design], coding: Coding | None, n_controls: int = 0, *, perfect_is_exact: bool = True
+    designs: Shards[Design],
+    coding: Coding | None,
+    n_controls: int = 0,
+    *,
+    perfect_is_exact: bool = True,
+    allow_dynamic: bool = False,
 ) -> LeastSquaresFit:
-    """β̂ = (X′WX)⁻¹X′Wy, with every check that needs the whole sample. ``n_controls`` is as in ``Regressors``."""
-    within, n_absorbed, absorbs_across_ways = _absorb(designs)
-    metrics, cross_products = designs.defer(metric_sums), within.defer(_cross_products)
+    """Fit, with every check that needs the whole sample. ``n_controls`` is as in ``Regressors``."""
+    if designs.in_memory and designs.only().absorbed:
+        return _with_absorbed_effects(designs, coding, n_controls, perfect_is_exact, allow_dynamic)
+    metrics = designs.defer(metric_sums)
+    products, variation = designs.defer(_cross_products), designs.defer(_variation)
     sample = Sample.of(designs)
-    assert cross_products.value is not None
-    pooled, variation = cross_products.value
-    basis = Basis(pooled)
-    df_resid = sample.nobs - len(basis.kept) - n_absorbed
-    if df_resid < 1:
-        raise ValueError(f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms.")
+    assert products.value is not None and variation.value is not None
+    solution = Solution(sample, products.value, variation.value, 0)
+    basis = solution.basis
+    whitened: Shards[Any]
+    if solution.is_weighted:
+        whitened, n_extra_loadings = designs.map(_whiten_weighted, basis, solution.omega), len(basis.kept)
+    else:
+        whitened, n_extra_loadings = designs.map(_whiten, basis), 0
+    statistic = solution.statistic(whitened, 0, n_extra_loadings, perfect_is_exact)
 
-    whitened, mean_weight = within.map(_whiten, basis), pooled.total_weight / sample.nobs
-    statistic = Regression(
-        whitened,
-        basis.effects,
-        basis.ssr,
-        ResponseFacts.of(sample.response_values, variation, unit=np.sqrt(mean_weight)),
-        sample.nobs,
-        sample.way_sizes,
-        # As in Stata, effects that are nested in the clusters count as one column.
-        rank=len(basis.kept) + min(n_absorbed, 1),
-        df_resid=df_resid,
-        is_exact=perfect_is_exact and basis.ssr <= 1e-24 * basis.centered_tss,
-    )
-    regressors = Regressors(sample.layout.column_names, basis, coding, n_controls)
-    pairs: Deferred[Array] = whitened.defer(residual_pairs)
-    n_dummies = 0
-    if designs.in_memory:
-        design = designs.only()
-        dummies = conversation_effects.spanned_groupings(design, whitened.only())  # type: ignore[arg-type]
-        n_dummies = max(map(len, dummies), default=0)
-        if effects := design.absorbed + dummies:
-            conversation_effects.check_no_lagged_response(design.select(basis.kept))
-            pairs = designs.defer(conversation_effects.residual_pairs_with_levels, basis, effects[0])
+    pairs, dummies, dynamics = whitened.defer(residual_pairs), list[Grouping](), list[Dynamics]()
+    if designs.in_memory and (dummies := conversation_effects.spanned_groupings(designs.only(), whitened.only())):
+        pairs = designs.defer(conversation_effects.residual_pairs_with_levels, basis, dummies[0])
+        dynamics = _dynamics(designs.only(), basis, dummies, allow_dynamic)
     return LeastSquaresFit(
         designs=designs,
-        sample=sample,
-        regressors=regressors,
-        params=basis.params[regressors.reported],
-        to_params=basis.to_params[regressors.reported],
         statistic=statistic,
         metric_sums=metrics,
         residual_pairs=pairs,
-        n_conversation_effects=n_dummies,
-        varies_within_groups=variation[0] > 0,
-        mean_weight=mean_weight,
-        absorbs_across_ways=absorbs_across_ways,
+        n_conversation_effects=max(map(len, dummies), default=0),
+        dynamics=dynamics,
+        **solution.fit_fields(coding, n_controls),
+    )
+
+
+def _with_absorbed_effects(
+    designs: Shards[Design], coding: Coding | None, n_controls: int, perfect_is_exact: bool, allow_dynamic: bool
+) -> AbsorbedLeastSquaresFit:
+    """The regression of what the effects leave of the response on what they leave of the columns."""
+    sample, design = Sample.of(designs), designs.only()
+    effects = Effects(design)
+    within = effects.remove(design)
+    effects.check_response(within)
+    variation = response.variation(effects.response_within_groups(), design.panel.groups)
+    products = _cross_products(within)
+    assert products is not None
+    solution = Solution(sample, products, variation, effects.factors.rank)
+    basis = solution.basis
+    rows_class = WeightedAbsorbedRows if solution.is_weighted else AbsorbedRows
+    rows = rows_class(_padded_rows(within, basis), design.panel, effects.sweep)
+
+    whitened, held = Shards(rows), Shards(effects)
+    return AbsorbedLeastSquaresFit(
+        designs=designs,
+        effects=held,
+        statistic=solution.statistic(whitened, effects.n_counted, rows.n_extra_loadings, perfect_is_exact),
+        metric_sums=designs.defer(metric_sums),
+        residual_pairs=held.defer(Effects.residual_pairs, basis),
+        dynamics=_dynamics(design, basis, effects.of_conversations, allow_dynamic),
+        **solution.fit_fields(coding, n_controls),
     )

@@ -22,6 +22,7 @@ from ..inference.response import effective_carriers
 from ..options import listing
 from ..shards import Deferred, Shards
 from .basis import Basis
+from .conversation_effects import Dynamics
 from .fit import Fit
 from .glm_likelihood import Likelihood, ShardedLikelihood, is_canonical, score_and_weight
 from .least_squares import LeastSquaresFit, least_squares
@@ -68,9 +69,11 @@ class Start:
     response: ResponseSums
 
     @classmethod
-    def of(cls, designs: Shards[Design], coding: Coding | None) -> "Start":
+    def of(cls, designs: Shards[Design], coding: Coding | None, allow_dynamic: bool = True) -> "Start":
+        """Only a model's first start needs to refuse a lagged response."""
         sums = designs.defer(_response_sums)
-        return cls(least_squares(designs, coding), ResponseSums(*sums.value))  # type: ignore[misc]
+        linear_fit = least_squares(designs, coding, allow_dynamic=allow_dynamic)
+        return cls(linear_fit, ResponseSums(*sums.value))  # type: ignore[misc]
 
     def check_response(self, family: Family) -> None:
         low, high = min(self.response.extremes), max(self.response.extremes)
@@ -124,6 +127,7 @@ class LikelihoodFit(Fit):
     scale: float
     n_iterations: int
     separations: list[Separation]
+    dynamics: list[Dynamics]
 
     @property
     def link(self) -> links.Link:
@@ -169,6 +173,8 @@ class LikelihoodFit(Fit):
     def notes(self) -> Iterator[str]:
         for separation in self.separations:
             yield separation.describe(self.response_name)
+        for found in self.dynamics:
+            yield found.describe({})
 
 
 def _at_start(design: Design, family: Family, basis: Basis, level: float, total_weight: float) -> Likelihood | None:
@@ -266,6 +272,7 @@ def maximum_likelihood(start: Start, family: Family, maxiter: int) -> Likelihood
         scale=scale,
         n_iterations=iterations,
         separations=separations,
+        dynamics=linear_fit.dynamics,
     )
 
 

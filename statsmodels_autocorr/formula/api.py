@@ -6,9 +6,10 @@ from ..models.correlation import Correlation
 from ..models.generalized import GLM, FamilyName, Logit, Probit
 from ..models.linear import OLS, WLS
 from ..models.mixed import mixedlm
+from ..models.poisson import Poisson
 from ..options import with_checked_options
 
-__all__ = ["corr", "glm", "logit", "mixedlm", "ols", "probit", "wls"]
+__all__ = ["corr", "glm", "logit", "mixedlm", "ols", "poisson", "probit", "wls"]
 
 
 @with_checked_options
@@ -22,6 +23,7 @@ def ols(
     metric: Variable | None = None,
     subset: Variable | None = None,
     absorb: Variables | None = None,
+    allow_dynamic: bool = False,
     missing: str = "drop",
     eval_env: Scope = 0,
 ) -> OLS:
@@ -46,8 +48,12 @@ def ols(
         values, each many-valued term's own column.
     subset : array_like, optional
         A boolean mask or index labels. It applies first, as if the frame had been filtered.
-    absorb : str, Series or array_like, optional
-        A factor nested in ``groups`` whose fixed effects are swept out.
+    absorb : str, Series, array_like or list, optional
+        Factors whose fixed effects are swept out, nested in ``groups`` or not. Coefficients, errors and degrees of
+        freedom are those of the model with their dummies.
+    allow_dynamic : bool, default False
+        Accept a lagged response beside conversation effects. Its coefficient is biased by about (1 + ρ)/(T − 1) in
+        conversations of T turns, and the summary gives that size.
     missing : {"drop", "raise"}
         What to do with incomplete rows. Dropped ones are counted in the summary.
     eval_env : int or dict, default 0
@@ -82,6 +88,7 @@ def wls(
     metric: Variable | None = None,
     subset: Variable | None = None,
     absorb: Variables | None = None,
+    allow_dynamic: bool = False,
     missing: str = "drop",
     eval_env: Scope = 0,
 ) -> WLS:
@@ -89,7 +96,7 @@ def wls(
 
     Parameters
     ----------
-    formula, data, groups, time, series, metric, subset, absorb, missing, eval_env
+    formula, data, groups, time, series, metric, subset, absorb, allow_dynamic, missing, eval_env
         As in :func:`ols`.
     weights : str, Series, array_like or "equal_groups"
         Each row's weight. "equal_groups" gives every conversation the same total. Rows of weight 0 count as absent.
@@ -184,6 +191,50 @@ def probit(
     True
     """
     return Probit.from_formula(**locals())
+
+
+@with_checked_options
+def poisson(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    offset: Variable | None = None,
+    exposure: Variable | None = None,
+    absorb: Variables | None = None,
+    allow_dynamic: bool = False,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> Poisson:
+    """Poisson regression of counts, or of any response of 0 or more whose mean is log-linear.
+
+    Parameters
+    ----------
+    formula, data, groups, time, series, metric, subset, allow_dynamic, missing, eval_env
+        As in :func:`ols`.
+    offset : str, Series or array_like, optional
+        Added to the linear predictor.
+    exposure : str, Series or array_like, optional
+        Its logarithm is added to the linear predictor.
+    absorb : str, Series, array_like or list, optional
+        As in :func:`ols`. Levels whose response is 0 throughout are dropped, and counted in the summary.
+
+    Returns
+    -------
+    Poisson
+
+    Examples
+    --------
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> res = smf.poisson("label ~ metric", df, groups="conv", absorb=["conv", "turn"]).fit()
+    >>> bool(res.pvalues["metric"] < 0.05)
+    True
+    """
+    return Poisson.from_formula(**locals())
 
 
 @with_checked_options

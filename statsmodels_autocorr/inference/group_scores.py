@@ -7,16 +7,18 @@ orthonormal basis of the design and e holds the residuals.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.panel import Grouping, Sequences
 from ..exceptions import UnavailableError
-from .moments import Block, ProductBlock
+from .moments import Block, CR2Block, LeverageBlock, ProductBlock
 
 # Under two-way clustering, ways 0 and 1 are the user's, and this one is their cells.
 CELLS = 2
+AnyBlock = TypeVar("AnyBlock", bound=CR2Block)
 
 
 class GroupScores(ABC):
@@ -35,6 +37,34 @@ class GroupScores(ABC):
             self._blocks[way] = self.reduce(self.groupings[way])
         return self._blocks[way]
 
+    def leverage_blocks(self, way: int = 0) -> Sequence[LeverageBlock]:
+        """The blocks with all of their leverage, which is more than A_g if some parameters were swept out."""
+        return self.blocks(way)
+
+    def cr2_blocks(self) -> Sequence[CR2Block]:
+        return self.leverage_blocks()
+
+    def lone_projector(self, way: int) -> Array:
+        """Σvv′ over the directions v that one conversation alone informs."""
+        first = self.blocks(way)[0].right
+        batch, p = first.shape[:-3], first.shape[-1]
+        projector = np.zeros((*batch, p, p))
+        for block in self.leverage_blocks(way):
+            where, directions = block.lone_directions()
+            if batch:
+                np.add.at(projector, where[:-1], directions[:, :, None] * directions[:, None])
+            else:
+                projector += directions.T @ directions
+        return projector
+
+    def for_resampling(self, most_levels: int) -> tuple["GroupScores", Array]:
+        """The scores to resample, and the share of their variance that parameters which they lack have taken.
+
+        Their first columns are this one's. Any others stand for swept-out effects that a draw must estimate again,
+        if those have no more than ``most_levels``.
+        """
+        return self, np.zeros((self.blocks()[0].right.shape[-1],) * 2)
+
     def sizes(self, way: int = 0) -> Array:
         """The turns in each conversation."""
         return self.groupings[way].sizes
@@ -48,11 +78,15 @@ class GroupScores(ABC):
 
     def by_conversation(self, function: Callable[[Block], Array]) -> Array:
         """A function of the blocks, with one row a conversation."""
-        parts = [function(block) for block in self.blocks()]
-        result = np.empty((len(self.groupings[0]), *parts[0].shape[1:]))
-        for block, part in zip(self.blocks(), parts, strict=True):
-            result[block.members] = part
-        return result
+        return in_order(self.blocks(), function)
+
+
+def in_order(blocks: Sequence[AnyBlock], function: Callable[[AnyBlock], Array]) -> Array:
+    """A function of some blocks that hold every conversation once, with one row a conversation."""
+    values = np.concatenate([function(block) for block in blocks])
+    result = np.empty_like(values)
+    result[np.concatenate([block.members for block in blocks])] = values
+    return result
 
 
 def score_blocks(scores: Array, information: Array) -> list[Block]:
@@ -73,17 +107,3 @@ class ScoreArrays(GroupScores):
 
     def reduce(self, grouping: Grouping) -> list[Block]:
         return score_blocks(self.scores, self.information)
-
-
-def lone_projector(shard: GroupScores, way: int) -> Array:
-    """Σvv′ over the directions v that one conversation alone informs."""
-    blocks = shard.blocks(way)
-    batch, p = blocks[0].core.shape[:-3], blocks[0].right.shape[-1]
-    projector = np.zeros((*batch, p, p))
-    for block in blocks:
-        where, directions = block.lone_directions()
-        if batch:
-            np.add.at(projector, where[:-1], directions[:, :, None] * directions[:, None])
-        else:
-            projector += directions.T @ directions
-    return projector

@@ -46,6 +46,9 @@ class Guard:
         """Whether the residuals have a long tail."""
         return False
 
+    def forget_rows(self) -> None:
+        """Drop whatever it holds for each turn beyond the statistic's own rows."""
+
 
 class MisfitGuard(Guard):
     """For likelihoods of a binary or ordinal response, where rows far out on a regressor shrink their own residuals.

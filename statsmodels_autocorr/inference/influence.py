@@ -6,11 +6,11 @@ import numpy as np
 
 from ..arrays import Array
 from .group_scores import GroupScores
-from .moments import Block
+from .moments import LeverageBlock
 from .statistic import LONE_SHARE
 
 
-def changes_without(block: Block, contrasts: Array) -> Array:
+def changes_without(block: LeverageBlock, contrasts: Array) -> Array:
     """Each contrast's change as each conversation is left out; NaN where it then has no estimate.
 
     The change is −c′(I − A_g)⁻¹ s_g. This is exact for least squares, and one Newton step otherwise.
@@ -25,7 +25,7 @@ def changes_without(block: Block, contrasts: Array) -> Array:
 def sign_changes(shard: GroupScores, contrasts: Array, estimates: Array) -> list[tuple[int, Hashable]]:
     """Each (contrast, conversation id) such that leaving the conversation out reverses the estimate's sign."""
     found: list[tuple[int, Hashable]] = []
-    for block in shard.blocks():
+    for block in shard.leverage_blocks():
         members, which = np.nonzero((estimates + changes_without(block, contrasts)) * estimates < 0)
         found += zip(which.tolist(), shard.groupings[0].ids[block.members[members]], strict=True)
     return found

@@ -1,10 +1,11 @@
 """Per-conversation cross-products of a whitened regression.
 
 Conversation g has the rows Q_g of an orthonormal design and the residuals e_g. Everything robust is a function of
-A_g = Q_g′Q_g and s_g = Q_g′e_g. A block holds these for many conversations, along axis −3. Axes before that
-index separate regressions, as in the screen.
+its information A_g = Q_g′Q_g and its score s_g = Q_g′e_g. A block holds these for many conversations, along axis −3.
+Axes before that index separate regressions, as in the screen. C holds contrasts, one a column.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -12,110 +13,119 @@ import numpy as np
 
 from ..arrays import CACHE, Array, spans
 from ..data.panel import Grouping
+from .stacks import Complement, conversations_innermost, diagonals, stacked_product
 
-# An eigenvalue of A_g this close to 1 is a direction that only conversation g informs.
-LONE = 1e-8
-# Up to this norm a power series is faster than an eigendecomposition.
-SERIES_LIMIT = 0.15
-# Up to this size, matrices are stored with the conversations innermost and multiplied element by element.
+# Matrices up to this size are stored with the conversations innermost.
 TINY = 3
 
 
-def stacked_product(left: Array, right: Array, out: Array | None = None) -> Array:
-    """Stacked matrix products, in the way that suits the memory layout."""
-    if left.strides[-3] == left.itemsize:
-        return np.einsum("...ij,...jk->...ik", left, right, order="K", out=out)
-    if out is None and right.ndim == 2 and left.flags.c_contiguous:
-        return (left.reshape(-1, left.shape[-1]) @ right).reshape(*left.shape[:-1], -1)
-    return np.matmul(left, right, out=out)
+class CR2Block(ABC):
+    """What CR2 needs of some conversations.
+
+    CR2 is Σ_g u_g u_g′. Under its working model, the covariance of C′u_g with C′u_j is
+
+        Γ_gg = C′O_g C,    Γ_gj = −(H_g C)′ K (H_j C) for j ≠ g,
+
+    where K is diagonal with entries of ±1. Without weights or crossed effects, u_g = (I − A_g)^(−1/2) s_g, O_g = A_g,
+    H_g = (I − A_g)^(−1/2) A_g and K = I.
+    """
+
+    members: Array  # the conversations' places in their grouping
+
+    @property
+    @abstractmethod
+    def signs(self) -> Array:
+        """The diagonal of K."""
+
+    @abstractmethod
+    def cr2_scores(self) -> Array:
+        """u_g."""
+
+    @abstractmethod
+    def own_covariances(self, contrasts: Array) -> Array:
+        """Γ_gg."""
+
+    @abstractmethod
+    def own_variances(self, contrasts: Array) -> Array:
+        """The diagonal of Γ_gg."""
+
+    @abstractmethod
+    def loadings(self, contrasts: Array) -> Array:
+        """H_g C."""
+
+    def loading_factors(self, contrasts: Array) -> tuple[Array, Array]:
+        """Z_g and Y_g such that H_g C = Z_g′Y_g, with few rows if that is possible."""
+        loadings, q = self.loadings(contrasts), contrasts.shape[1]
+        return loadings.mT, np.broadcast_to(np.eye(q), (len(loadings), q, q))
 
 
-def conversations_innermost(stack: Array) -> Array:
-    return np.moveaxis(np.ascontiguousarray(np.moveaxis(stack, (-2, -1), (0, 1))), (0, 1), (-2, -1))
+class LeverageBlock(CR2Block):
+    """Conversations with their blocks of the hat matrix, which the jackknife needs too."""
+
+    @abstractmethod
+    def scores(self, exponent: float = 0) -> Array:
+        """(I − A_g)^exponent s_g."""
+
+    @abstractmethod
+    def lone_directions(self) -> tuple[tuple[Array, ...], Array]:
+        """The directions that one conversation alone informs, after the index of that conversation for each."""
+
+    def cr2_scores(self) -> Array:
+        return self.scores(-0.5)
 
 
-def _diagonal(stack: Array) -> Array:
-    return np.einsum("...ii->...i", stack)
+class Block(LeverageBlock):
+    """Conversations in a form with f(A_g) A_g = lift(f(core) @ right) and f(A_g) s_g = lift(f(core) @ residual)."""
 
-
-class Block:
-    """Conversations with f(A_g) A_g = lift(f(core) @ right) and f(A_g) s_g = lift(f(core) @ residual)."""
-
-    members: Array
-    core: Array
     right: Array
     residual: Array
 
-    def lift(self, inner: Array, out: Array | None = None) -> Array:
-        raise NotImplementedError
+    @property
+    @abstractmethod
+    def core(self) -> Array:
+        """A symmetric matrix with the non-zero eigenvalues of A_g."""
 
+    @abstractmethod
+    def lift(self, inner: Array) -> Array:
+        """From the space of ``core`` to that of the coefficients."""
+
+    @abstractmethod
     def products(self) -> Array:
-        """Cross-products of [Q_g, e_g]."""
-        raise NotImplementedError
+        """The cross-products of [Q_g, e_g]."""
 
-    def _leverage(self, contrasts: Array, inner: Array) -> Array:
-        raise NotImplementedError
-
-    def leverage(self, contrasts: Array, adjusted: Array | None = None) -> Array:
-        """c′A_g c for each column c. From the same product, CR2's ``responses`` are written to ``adjusted``."""
-        inner = stacked_product(self.right, contrasts)
-        if adjusted is not None:
-            self.lift(stacked_product(self._power(-0.5), inner), adjusted)
-        return self._leverage(contrasts, inner)
+    @abstractmethod
+    def stand_in_rows(self) -> Array:
+        """No more rows than columns, with those cross-products."""
 
     @cached_property
-    def _norms(self) -> Array:
-        return np.sqrt(np.einsum("...ij,...ij->...", self.core, self.core))
+    def _complement(self) -> Complement:
+        return Complement(self.core)
 
-    @cached_property
-    def _spectra(self) -> tuple[Array, Array, Array]:
-        heavy = self._norms > SERIES_LIMIT
-        return heavy, *np.linalg.eigh(self.core[heavy])
-
-    @cached_property
-    def _powers(self) -> dict[float, Array]:
-        return {}
-
-    def _power(self, exponent: float) -> Array:
-        """(I − core) to a negative power, as a pseudo-inverse where that is singular."""
-        if exponent not in self._powers:
-            heavy, values, vectors = self._spectra
-            largest = max(self._norms[~heavy].max(initial=0), 1e-15)
-            n_terms = max(int(np.log(1e-14) / np.log(largest)), 1)
-            coefficients = np.cumprod([1, *((k - exponent) / (k + 1) for k in range(n_terms))])
-            result = self.core * coefficients[-1]
-            spare = np.empty_like(result)
-            for coefficient in coefficients[-2:0:-1]:
-                _diagonal(result)[...] += coefficient
-                result, spare = stacked_product(self.core, result, spare), result
-            _diagonal(result)[...] += 1
-            room = np.where(1 - values > LONE, 1 - values, np.inf)
-            result[heavy] = (vectors * room[:, None] ** exponent) @ vectors.mT
-            self._powers[exponent] = result
-        return self._powers[exponent]
-
-    def _adjust(self, inner: Array, exponent: float) -> Array:
-        return self.lift(stacked_product(self._power(exponent), inner) if exponent else inner)
+    def _adjusted(self, inner: Array, exponent: float) -> Array:
+        return self.lift(stacked_product(self._complement.power(exponent), inner) if exponent else inner)
 
     def scores(self, exponent: float = 0) -> Array:
-        """(I − A_g)^exponent s_g."""
-        return self._adjust(self.residual, exponent)[..., 0]
+        return self._adjusted(self.residual, exponent)[..., 0]
 
     def responses(self, contrasts: Array, exponent: float = 0) -> Array:
         """(I − A_g)^exponent A_g C."""
-        return self._adjust(stacked_product(self.right, contrasts), exponent)
+        return self._adjusted(stacked_product(self.right, contrasts), exponent)
 
-    def adjusted_leverages(self) -> Array:
-        """(I − A_g)^(−1/2) A_g."""
-        return self._adjust(self.right, -0.5)
+    @property
+    def signs(self) -> Array:
+        return np.ones(self.right.shape[-1])
+
+    def loadings(self, contrasts: Array) -> Array:
+        return self.responses(contrasts, -0.5)
+
+    def hat_traces(self) -> Array:
+        """tr A_g."""
+        return diagonals(self.core).sum(axis=-1)
 
     def lone_directions(self) -> tuple[tuple[Array, ...], Array]:
-        """Unit vectors that one conversation alone informs, and the index of that conversation for each."""
-        heavy, values, vectors = self._spectra
-        which, column = np.nonzero(1 - values <= LONE)
-        where = tuple(axis[which] for axis in np.nonzero(heavy))
-        # Such a vector v has A_g v = v, so ``right`` carries it to the design's space in either form.
-        directions = [vectors[i, :, j] @ self.right[tuple(at)] for i, j, *at in zip(which, column, *where, strict=True)]
+        where, vectors = self._complement.null_vectors()
+        # Such a vector has core @ v = v, so ``right`` carries it to the coefficients' space in either form.
+        directions = [vector @ self.right[tuple(at)] for vector, *at in zip(vectors, *where, strict=True)]
         return where, np.reshape(directions, (-1, self.right.shape[-1]))
 
 
@@ -125,17 +135,31 @@ class ProductBlock(Block):
     def __init__(self, members: Array, products: Array) -> None:
         self.members = members
         self._products = conversations_innermost(products) if products.shape[-1] <= TINY + 1 else products
-        self.core = self.right = self._products[..., :-1, :-1].copy(order="K")
+        self.right = self._products[..., :-1, :-1].copy(order="K")
         self.residual = self._products[..., :-1, -1:]
 
-    def lift(self, inner: Array, out: Array | None = None) -> Array:
-        return inner if out is None else np.positive(inner, out=out)
+    @property
+    def core(self) -> Array:
+        return self.right
+
+    def lift(self, inner: Array) -> Array:
+        return inner
 
     def products(self) -> Array:
         return self._products
 
-    def _leverage(self, contrasts: Array, inner: Array) -> Array:
-        return np.einsum("...pk,pk->...k", inner, contrasts)
+    def stand_in_rows(self) -> Array:
+        # The products can be singular, so their diagonal is raised by a little more than its rounding.
+        definite = self._products.copy()
+        diagonals(definite)[...] *= 1 + 1e-12
+        diagonals(definite)[...] += 1e-200
+        return np.linalg.cholesky(definite).mT
+
+    def own_covariances(self, contrasts: Array) -> Array:
+        return stacked_product(self.responses(contrasts).mT, contrasts)
+
+    def own_variances(self, contrasts: Array) -> Array:
+        return np.einsum("...pk,pk->...k", self.responses(contrasts), contrasts)
 
 
 class RowBlock(Block):
@@ -145,17 +169,31 @@ class RowBlock(Block):
         self.members = members
         rows = conversations_innermost(rows) if rows.shape[-2] <= TINY else rows
         self.right, self.residual = rows[..., :-1].copy(order="K"), rows[..., -1:].copy(order="K")
-        self.core = stacked_product(self.right, self.right.mT)
 
-    def lift(self, inner: Array, out: Array | None = None) -> Array:
-        return stacked_product(self.right.mT, inner, out)
+    @cached_property
+    def core(self) -> Array:
+        return stacked_product(self.right, self.right.mT)
+
+    def lift(self, inner: Array) -> Array:
+        return stacked_product(self.right.mT, inner)
 
     def products(self) -> Array:
-        rows = np.concatenate([self.right, self.residual], axis=-1)
+        rows = self.stand_in_rows()
         return stacked_product(rows.mT, rows)
 
-    def _leverage(self, contrasts: Array, inner: Array) -> Array:
-        return np.einsum("...rk,...rk->...k", inner, inner)
+    def stand_in_rows(self) -> Array:
+        return np.concatenate([self.right, self.residual], axis=-1)
+
+    def own_covariances(self, contrasts: Array) -> Array:
+        row_weights = stacked_product(self.right, contrasts)
+        return stacked_product(row_weights.mT, row_weights)
+
+    def own_variances(self, contrasts: Array) -> Array:
+        row_weights = stacked_product(self.right, contrasts)
+        return np.einsum("...rk,...rk->...k", row_weights, row_weights)
+
+    def loading_factors(self, contrasts: Array) -> tuple[Array, Array]:
+        return self.right, stacked_product(self._complement.power(-0.5), stacked_product(self.right, contrasts))
 
 
 def similar_lengths(sizes: Array, growth: float = 1.3) -> Iterator[Array]:
@@ -165,15 +203,24 @@ def similar_lengths(sizes: Array, growth: float = 1.3) -> Iterator[Array]:
     return iter(np.split(order, np.flatnonzero(np.diff(classes[order])) + 1))
 
 
-def _padded(rows: Array, grouping: Grouping, members: Array, buffer: Array | None = None) -> Array:
+def padded_rows(rows: Array, grouping: Grouping, members: Array) -> Array:
+    """A stack of the members' rows, each filled to the longest with the last of ``rows``, which is zeros."""
     sizes = grouping.sizes[members]
     turns = np.arange(sizes.max())
     index = grouping.starts[members, None] + turns
-    if grouping.order is not None:
+    if not grouping.in_order:
         index = grouping.order.take(index, mode="clip")
     index[turns >= sizes[:, None]] = len(rows) - 1
-    out = None if buffer is None else buffer[: index.size].reshape(*index.shape, -1)
-    return rows.take(index, axis=0, out=out, mode="clip")
+    return rows.take(index, axis=0)
+
+
+def _cross_products(rows: Array, grouping: Grouping, members: Array) -> Array:
+    width = rows.shape[1]
+    products = np.empty((len(members), width, width))
+    for span in spans(len(members), CACHE // (grouping.sizes[members].max() * width)):
+        padded = padded_rows(rows, grouping, members[span])
+        np.matmul(padded.mT, padded, out=products[span])
+    return products
 
 
 def reduce_rows(rows: Array, grouping: Grouping) -> list[Block]:
@@ -181,23 +228,18 @@ def reduce_rows(rows: Array, grouping: Grouping) -> list[Block]:
     width = rows.shape[1]
     per_block = max(2 * CACHE // width**2, 256)
     blocks: list[Block] = []
-    members, products = [], []
+    long: list[Array] = []
     # On small data, padding costs less than a further set or block does.
     for similar in similar_lengths(grouping.sizes, 1.3 + CACHE / rows.size):
-        longest = grouping.sizes[similar].max()
-        if (longest < width - 1 or longest <= TINY) and len(similar) * width**2 > CACHE // 8:
+        are_short = grouping.sizes[similar].max() <= max(width - 2, TINY)
+        fill_a_block = len(similar) * width**2 > CACHE // 8
+        if are_short and fill_a_block:
             chunks = (similar[span] for span in spans(len(similar), per_block))
-            blocks += [RowBlock(chunk, _padded(rows, grouping, chunk)) for chunk in chunks]
-            continue
-        members.append(similar)
-        step = min(max(CACHE // (longest * width), 1), len(similar))
-        # Reused, because fresh memory costs more than the products do, above all on Dask's workers.
-        buffer, stacked = np.empty((step * longest, width)), np.empty((len(similar), width, width))
-        for span in spans(len(similar), step):
-            padded = _padded(rows, grouping, similar[span], buffer)
-            np.matmul(padded.mT, padded, out=stacked[span])
-        products.append(stacked)
-    if members:
-        everyone, stacked = np.concatenate(members), np.concatenate(products)
-        blocks += [ProductBlock(everyone[span], stacked[span]) for span in spans(len(everyone), per_block)]
+            blocks += [RowBlock(chunk, padded_rows(rows, grouping, chunk)) for chunk in chunks]
+        else:
+            long.append(similar)
+    if long:
+        members = np.concatenate(long)
+        products = np.concatenate([_cross_products(rows, grouping, similar) for similar in long])
+        blocks += [ProductBlock(members[span], products[span]) for span in spans(len(members), per_block)]
     return blocks

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, per_contrast, quadratic
 from ..shards import Shards, total
-from .group_scores import CELLS, lone_projector
+from .group_scores import CELLS
 from .guard import Guard
 
 # A contrast rests on one conversation when more than this share of it lies in lone directions.
@@ -46,6 +47,8 @@ class Statistic:
         Whether the response is constant outside one conversation, so that nothing has a robust error.
     is_exact : bool
         Whether the fit is perfect, so that every error is rounding.
+    n_extra_loadings : int
+        How many more rows than p CR2's H_g can have (see ``CR2Block``), for weights or crossed effects.
     """
 
     def __init__(
@@ -62,12 +65,14 @@ class Statistic:
         df_cap: ArrayLike = np.inf,
         response_is_lone: ArrayLike = False,
         is_exact: bool = False,
+        n_extra_loadings: int = 0,
     ) -> None:
         self.shards, self.ordinary, self.guard = shards, ordinary, guard
         self.nobs, self.way_sizes = np.asarray(nobs), np.asarray(way_sizes)
         self.rank, self.df_resid, self.df_cap = np.asarray(rank), np.asarray(df_resid), np.asarray(df_cap)
         self.by_likelihood, self.response_is_lone, self.is_exact = by_likelihood, np.asarray(response_is_lone), is_exact
-        self._lone_projectors = [shards.defer(lone_projector, way) for way in self.ways]
+        self.leverage_width = self.n_columns + n_extra_loadings
+        self._lone_projectors = [shards.defer(methodcaller("lone_projector", way)) for way in self.ways]
 
     def with_ordinary(self, ordinary: Array) -> Self:
         """The same statistic with another ordinary covariance."""

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Array, ratio, spans
+from ..arrays import Array, quadratic, ratio, spans
 from ..hints import Seed
 from ..options import check_share
 from ..progress import with_progress
 from .covariances import CR1
+from .dummies import MAX_DENSE_LEVELS
 from .estimates import Contrasts
 from .group_scores import GroupScores
 from .statistic import Statistic
@@ -165,8 +166,10 @@ def wild_test(
 ) -> WildTest:
     """Test one contrast."""
     length = np.linalg.norm(contrast.whitened)
-    unit = contrast.whitened / length
-    at_estimate, per_distance, pull = _restricted_scores(statistic.shards.only("wild_test"), unit, jackknife)
+    own_unit = contrast.whitened / length
+    shard, shortfall = statistic.shards.only("wild_test").for_resampling(MAX_DENSE_LEVELS)
+    unit = np.pad(own_unit, [(0, shard.blocks()[0].right.shape[-1] - len(own_unit)), (0, 0)])
+    at_estimate, per_distance, pull = _restricted_scores(shard, unit, jackknife)
 
     values, n_groups = WEIGHTS[weights], len(pull)
     enumerated = bool(n_groups * np.log(len(values)) <= np.log(n_boot + 0.5))
@@ -176,7 +179,8 @@ def wild_test(
         # One weight for all conversations repeats the sample, however far the null is.
         batches = (draws[np.ptp(draws, axis=1) > 0] for draws in batches)
     curves = _curves(np.stack([at_estimate, per_distance / length]), pull, unit, batches)
-    curves[2:] *= CR1.factor(statistic, statistic.n_groups)
+    # Effects that the draws do not estimate again would have shrunk their residuals as they did the sample's.
+    curves[2:] *= CR1.factor(statistic, statistic.n_groups) * (1 - quadratic(shortfall, own_unit))
 
     se = float(CR1(statistic).estimates(contrast).se[0])
     n_ties, n_least = n_boot - curves.shape[1], len(values) if enumerated else 0

@@ -116,7 +116,7 @@ def as_regression(design: Design, name: str, method: str, within: bool) -> Desig
         values = stats.rankdata(values, axis=1)
     names = [*(f"covar {j}" for j in range(len(covariates))), name]
     if within:
-        return replace(design, values=values, names=names, absorb=design.panel.groups, absorbed=[design.panel.groups])
+        return replace(design, values=values, names=names, absorbed=[design.panel.groups])
     return replace(design, values=np.vstack([np.ones(len(design.index)), values]), names=["Intercept", *names])
 
 

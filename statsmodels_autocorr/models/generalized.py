@@ -20,7 +20,7 @@ from ..estimation.newton import MAX_ITERATIONS
 from ..estimation.working import WorkingRows
 from ..exceptions import OptionError
 from ..hints import Variables
-from ..options import check_count, suggestion
+from ..options import check_count, check_flag, suggestion
 from ..results.generalized_results import GeneralizedResults, GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
 from .clustered_model import ClusteredModel, FittedParts, has_trials
@@ -51,9 +51,9 @@ class Generalized(ClusteredModel[Results]):
 
     def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
         self._family = self._choose_family(designs, **own)
-        self._start_of_fit = Start.of(designs, coding)
+        self._start_of_fit = Start.of(designs, coding, check_flag("allow_dynamic", own.get("allow_dynamic", False)))
         self._check_response()
-        self._start_of_fit.linear_fit.regressors.check()
+        self._start_of_fit.linear_fit.regressors.check(absorbs=self._start_of_fit.linear_fit.n_absorbed > 0)
         return self._start_of_fit.linear_fit
 
     def _solve(self, maxiter: int = MAX_ITERATIONS, **options: Any) -> LikelihoodFit:

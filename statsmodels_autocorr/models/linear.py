@@ -2,36 +2,30 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from statsmodels.regression import linear_model
 
 from ..data.design import Design
 from ..data.formulas.coding import Coding
+from ..estimation.absorbing import without_intercept
 from ..estimation.least_squares import LeastSquaresFit, least_squares
 from ..exceptions import AutocorrWarning, OptionError, warn
 from ..hints import Variable, Variables
+from ..options import check_flag
 from ..results.linear_results import LinearResults
 from ..shards import Shards
 from .clustered_model import ClusteredModel, FittedParts
 
 
-def _without_intercept(design: Design) -> Design:
-    """Absorbed effects take the place of a formula's intercept, or of a column of ones."""
-    ones = [
-        name in ("Intercept", "const") and (row == 1).all()
-        for name, row in zip(design.names, design.regressors, strict=True)
-    ]
-    return design.select(np.flatnonzero(np.logical_not(ones)).tolist())
-
-
 class LeastSquares(ClusteredModel[LinearResults]):
     results_class = LinearResults
 
-    def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
+    def _estimate(
+        self, designs: Shards[Design], coding: Coding | None, allow_dynamic: bool = False, **own: Any
+    ) -> LeastSquaresFit:
         if designs.in_memory and designs.only().absorbed:
-            designs = designs.map(_without_intercept)
-        fit = least_squares(designs, coding)
+            designs = designs.map(without_intercept)
+        fit = least_squares(designs, coding, allow_dynamic=check_flag("allow_dynamic", allow_dynamic))
         fit.regressors.check(absorbs=fit.n_absorbed > 0)
         if fit.statistic.is_exact:
             warn(f"The terms give {fit.response_name!r} exactly, so there are no errors or tests.", AutocorrWarning)
@@ -47,7 +41,7 @@ class OLS(LeastSquares, linear_model.OLS):
         The response.
     exog : array_like
         The regressors, one column each.
-    groups, time, series, metric, subset, absorb
+    groups, time, series, metric, subset, absorb, allow_dynamic
         As in :func:`statsmodels_autocorr.formula.api.ols`, as values or as names of index levels or columns of
         ``exog``.
 
@@ -59,7 +53,7 @@ class OLS(LeastSquares, linear_model.OLS):
     200
     """
 
-    own_options, pooled_class = ("absorb",), linear_model.OLS
+    own_options, pooled_class = ("absorb", "allow_dynamic"), linear_model.OLS
     takes_dask = True
 
 
@@ -72,7 +66,7 @@ class WLS(LeastSquares, linear_model.WLS):
         As in :class:`OLS`.
     weights : array_like or "equal_groups"
         As in :func:`statsmodels_autocorr.formula.api.wls`.
-    groups, time, series, metric, subset, absorb
+    groups, time, series, metric, subset, absorb, allow_dynamic
         As in :class:`OLS`.
 
     Examples
@@ -83,7 +77,7 @@ class WLS(LeastSquares, linear_model.WLS):
     200
     """
 
-    own_options, pooled_class = ("weights", "absorb"), linear_model.WLS
+    own_options, pooled_class = ("weights", "absorb", "allow_dynamic"), linear_model.WLS
 
     def __init__(
         self, endog: ArrayLike, exog: ArrayLike, weights: Variable | None = None, *, groups: Variables, **options: Any

@@ -13,7 +13,7 @@ from ..estimation.fit import Fit
 from ..exceptions import OptionError
 from ..inference import influence
 from ..inference.bootstrap import DrawnEstimates, Draws, Resampling
-from ..inference.covariances import COV_TYPES, CR1, Bootstrap, Chelton, Choice, Covariance, Guarded, Ordinary
+from ..inference.covariances import COV_TYPES, Bootstrap, Chelton, Choice, Covariance, Guarded, Ordinary
 from ..inference.estimates import Contrasts, Estimates, JointTest, Test
 from ..inference.statistic import Statistic
 from ..options import check_choice, check_count
@@ -65,11 +65,6 @@ class Analysis:
     def check(self, estimator: type[Covariance]) -> None:
         if self.statistic.two_way and not estimator.has_two_way_form:
             raise OptionError(f"cov_type={estimator.name!r} has no two-way form. Use the default, 'CR1' or 'CR3'.")
-        if estimator.uses_leverage and not self.fit.has_full_leverage:
-            raise OptionError(
-                f"The two-way jackknife (cov_type={estimator.name!r}) cannot absorb a factor that is nested in only "
-                "one of the groups. Write the factor with C(), or use cov_type='CR1'."
-            )
 
     def under(self, estimator: type[Covariance], **options: int) -> "Inference":
         choice = Choice(estimator, tuple(options.items()))
@@ -79,7 +74,7 @@ class Analysis:
 
     @property
     def default(self) -> "Inference":
-        return self.under(Guarded if self.fit.has_full_leverage else CR1)
+        return self.under(Guarded)
 
     def contrasts(self, matrix: Array, constants: ArrayLike = 0) -> Contrasts:
         """The rows of ``matrix`` as combinations of the coefficients, less ``constants``."""
@@ -191,10 +186,10 @@ class Inference:
     def whether_any_matter(self, columns: ArrayLike) -> JointTest:
         """The test that these coefficients are 0 or, if their columns add up to the constant, that they are equal.
 
-        It is NaN if there is nothing to test, or past the covariance's limit.
+        It is NaN if there is nothing to test.
         """
         matrix = self.fit.regressors.beyond_constant(np.asarray(columns, int))
-        if not len(matrix) or self.covariance.past_limit(len(matrix)):
+        if not len(matrix):
             return JointTest.undefined(len(matrix))
         return self.joint(matrix)
 

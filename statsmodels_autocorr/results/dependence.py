@@ -82,7 +82,7 @@ class Dependence:
 
     def _bartlett_inflation(self) -> Array:
         """From each term's column and the response, both with the other regressors removed by least squares."""
-        design, reported = self.fit.rows("neff='bartlett'").within(), self.fit.regressors.reported
+        design, reported = self.fit.within(self.fit.rows("neff='bartlett'")), self.fit.regressors.reported
         basis = Basis(Pooled.of(design.values, design.weights))
         rows = design.panel.sequences.arrange(basis.whiten(design.values, design.weights)[:-1].T)
         contrasts = basis.to_params[reported]

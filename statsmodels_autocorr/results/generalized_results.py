@@ -82,9 +82,13 @@ class GeneralizedResults(ClusteredResults):
                 return numbers(new.source.column(fit.sample.layout.named[role], role), role)
             return np.asarray(neutral)
 
-        rows = fit.regressors.restrict(new.rows)
-        linear = rows @ fit.params + resolve("offset", offset, 0) + np.log(resolve("exposure", exposure, 1))
-        return rows, linear, new.labels
+        rows, linear = self._without_offset(new, exog is not None)
+        return rows, linear + resolve("offset", offset, 0) + np.log(resolve("exposure", exposure, 1)), new.labels
+
+    def _without_offset(self, new: NewRows, are_new: bool) -> tuple[Array, Array]:
+        """The rows over the columns that have an estimate, and their linear predictor before any offset."""
+        rows = self._fit.regressors.restrict(new.rows)
+        return rows, rows @ self._fit.params
 
     def predict(
         self,

@@ -5,8 +5,8 @@ what these give to users.
 """
 
 from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.discrete.discrete_model import LogitResults, ProbitResults
+from statsmodels.discrete.discrete_model import LogitResults, PoissonResults, ProbitResults
 from statsmodels.genmod.generalized_linear_model import GLMResults
 from statsmodels.regression.linear_model import OLSResults
 
-__all__ = ["GLMResults", "LikelihoodModelResults", "LogitResults", "OLSResults", "ProbitResults"]
+__all__ = ["GLMResults", "LikelihoodModelResults", "LogitResults", "OLSResults", "PoissonResults", "ProbitResults"]

@@ -54,6 +54,11 @@ class _Binary(_Likelihood):
 class LogitResults(_Binary): ...
 class ProbitResults(_Binary): ...
 
+class PoissonResults(_Likelihood):
+    llr: float
+    prsquared: float
+    resid: pd.Series
+
 class GLMResults(_Likelihood):
     bic_deviance: float
     bic_llf: float

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import ratio
@@ -93,8 +92,8 @@ def group_influence(self: Result) -> GroupInfluence:
     groups = analysis.one_way_groups("group_influence")
     shard, order = fit.statistic.shards.only(), groups.by_id
     index = groups.ids[order]
-    partial = shard.by_conversation(lambda block: block.leverage(fit.to_params.T))[order]
-    leverage = shard.by_conversation(lambda block: np.einsum("gii->g", block.core))[order]
+    partial = shard.by_conversation(lambda block: block.own_variances(fit.to_params.T))[order]
+    leverage = shard.by_conversation(lambda block: block.hat_traces())[order]
     return GroupInfluence(
         pd.Series(groups.sizes[order], index, name="turns"),
         pd.Series(leverage, index, name="leverage"),

@@ -13,7 +13,7 @@ from statsmodels.regression import linear_model
 from statsmodels.stats.outliers_influence import OLSInfluence
 
 from ..arrays import Array
-from ..data.source import Source
+from ..estimation.absorbing import AbsorbedFit
 from ..estimation.least_squares import LeastSquaresFit
 from ..exceptions import UnavailableError
 from ..report.summary import basic_summary
@@ -63,7 +63,7 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
 
     @property
     def rsquared_within(self) -> float:
-        """The share explained of the variance that is left within the absorbed factor."""
+        """The share explained of the variance that is left after the absorbed effects."""
         if not self._fit.n_absorbed:
             raise UnavailableError("rsquared_within needs absorb=.")
         return 1 - self.ssr / self._fit.basis.uncentered_tss
@@ -163,23 +163,10 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
         if exog is None:
             return self.fittedvalues
         new = NewRows.of(self._fit, exog, transform)
-        if self._fit.n_absorbed:
-            return labelled(self._predict_with_effects(new), new.labels)
+        if isinstance(self._fit, AbsorbedFit):
+            places = self._fit.effects.only("predict").levels_of(new.source)
+            return labelled(self._fit.at_new_rows(np.asarray(self.fittedvalues), new.rows, places), new.labels)
         return labelled(self._fit.regressors.restrict(new.rows) @ self._fit.params, new.labels)
-
-    def _predict_with_effects(self, new: NewRows) -> Array:
-        """The fitted value of a row of the same level, plus the change from that row's regressors to the new ones."""
-        design = self._fit.designs.only("predict")
-        factor, name = design.absorbed[0], design.absorbed[0].ids.name
-        if not (isinstance(new.source, Source) and design.absorbed_by_name[0]):
-            raise UnavailableError("With absorb=, predict on new data needs a formula, and absorb as a column's name.")
-        levels = new.source.column(name, "absorb")
-        places = factor.ids.get_indexer(levels)
-        if (unseen := (places < 0) & levels.notna()).any():
-            raise ValueError(f"{name!r} has the value {levels[unseen].iloc[0]}, whose effect was not estimated.")
-        anchors = factor.first_rows[places]
-        changes = np.where(places[:, None] < 0, np.nan, new.rows - design.regressors[:, anchors].T)
-        return self.fittedvalues[anchors] + self._fit.regressors.restrict(changes) @ self._fit.params
 
     def get_prediction(
         self,
@@ -213,7 +200,7 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
         """
         fit = self._fit
         if fit.n_absorbed:
-            raise UnavailableError("An absorbed effect rests on one conversation, so predictions have no honest error.")
+            raise UnavailableError("An absorbed effect rests on few turns, so predictions have no honest error.")
         new = NewRows.of(fit, exog, transform)
         # Weights that count each conversation once say nothing about a turn's variance.
         if weights is None and exog is None and not fit.sample.layout.equal_groups:
@@ -241,10 +228,7 @@ class LinearResults(ClusteredResults, inherited.OLSResults, wrapper=linear_model
 
     def _model_notes(self) -> Iterator[str]:
         if self._fit.n_absorbed:
-            yield (
-                f"{self._fit.n_absorbed:,} fixed effects are absorbed. The within R-squared is "
-                f"{self.rsquared_within:.3f}, and the F-statistic leaves the effects out."
-            )
+            yield f"The within R-squared is {self.rsquared_within:.3f}, and the F-statistic leaves the effects out."
         yield "The likelihood, AIC, BIC and any residual tests above treat turns as independent."
 
     compare_lr_test = refused("compare_lr_test", USE_F_TEST)

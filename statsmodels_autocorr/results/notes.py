@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ..inference.bootstrap import MAX_UNITS
-from ..inference.degrees import MAX_JOINT_SIZE
 from ..options import listing
 from ..report.summary import GUARD_MARK
 from .analysis import Analysis, Inference
@@ -56,8 +55,6 @@ def _verdicts(inference: Inference, frame: pd.DataFrame, alpha: float) -> Iterat
 
 def _joint_tests(inference: Inference) -> Iterator[str]:
     regressors = inference.fit.regressors
-    if len(regressors.names) > 1 and inference.covariance.past_limit(int(np.count_nonzero(~regressors.is_constant))):
-        yield f"CR2 joint tests stop at {MAX_JOINT_SIZE:,} constraints times columns. cov_type='CR3' has no such limit."
     for term, columns in regressors.terms.items():
         if len(columns) < 2 or np.isnan((test := inference.whether_any_matter(columns)).pvalue):
             continue

@@ -197,7 +197,6 @@ REFUSED = {
     "weights in ols": (lambda d: d, {"weights": "weight"}, "no option 'weights'"),
     "negative weights": (lambda d: d, {"model": smf.wls, "weights": "x"}, "negative.*'x'"),
     "absorb in logit": (lambda d: d, {"model": smf.logit, "absorb": "conv"}, "no option 'absorb'"),
-    "absorb not nested": (lambda d: d, {"absorb": "turn"}, r"C\(turn\)"),
     "ratings in logit": (lambda d: d, {"model": smf.logit, "formula": "count ~ x"}, "'count' must be 0 or 1"),
     "negative counts": (lambda d: d, {"model": smf.glm, "family": "poisson"}, "0 or more.*'metric'"),
     "missing='raise'": (lambda d: d, {"missing": "raise"}, "missing values"),

@@ -216,14 +216,6 @@ def test_default_is_cr2_for_a_gaussian_metric(df):
     pd.testing.assert_frame_equal(model.fit(n_boot=10).summary_frame(), model.fit("CR2", n_boot=10).summary_frame())
 
 
-def test_joint_test_past_its_limit_is_refused():
-    rng = np.random.default_rng(0)
-    res = sma.OLS(rng.normal(size=900), rng.normal(size=(900, 101)), groups=np.arange(900) // 3).fit()
-    with pytest.raises(ValueError, match="CR3"):
-        res.f_test(np.eye(101))
-    assert np.isnan(res.f_pvalue) and np.isfinite(res.get_robustcov_results("CR3").f_pvalue)
-
-
 @pytest.mark.parametrize("cov_type", ["guarded", "CR1", "CR2", "CR3", "bootstrap"])
 @pytest.mark.parametrize("level", [0, 0.1, 7])
 def test_two_arms_with_no_event_do_not_differ(df, cov_type, level):
@@ -245,12 +237,10 @@ def test_two_way_joint_test_is_no_bolder_than_either_way(df):
     assert two.fvalue == approx(min(*ways, two.get_robustcov_results("CR3").fvalue))
 
 
-@pytest.mark.parametrize(
-    "options, cov_type", [({}, "CR2"), ({}, "bootstrap"), ({"absorb": "user"}, "CR3"), ({"absorb": "user"}, "guarded")]
-)
-def test_what_has_no_two_way_form_is_refused(df, options, cov_type):
+@pytest.mark.parametrize("cov_type", ["CR2", "bootstrap"])
+def test_what_has_no_two_way_form_is_refused(df, cov_type):
     with pytest.raises(ValueError, match=cov_type):
-        smf.ols(FORMULA, df, groups=["user", "problem"], **options).fit(cov_type)
+        smf.ols(FORMULA, df, groups=["user", "problem"]).fit(cov_type)
 
 
 def test_hac_panel_in_a_logit_equals_statsmodels(df):

@@ -4,18 +4,18 @@ d <- read.csv("data.csv")
 d$equal <- 1 / ave(d$turn, d$conv, FUN = length)
 tight <- glm.control(epsilon = 1e-14, maxit = 200)
 
-# Errors, df and the joint test on the whitened regression: rows times the root of the (working) weights.
+# Errors, df and the joint test. Those of a glm are the whitened regression's: rows times the root of the working weights.
 describe <- function(fit, shown = c("label", "x", "modelb", "modelc")) {
   X <- model.matrix(fit)
   root <- if (is.null(fit$weights)) 1 else sqrt(fit$weights)
   z <- drop(X %*% coef(fit) + fit$residuals) * root
-  whitened <- lm(z ~ 0 + I(X * root))
+  whitened <- if (inherits(fit, "glm")) lm(z ~ 0 + I(X * root)) else fit
   at <- match(intersect(shown, colnames(X)), colnames(X))
   G <- length(unique(d$conv))
   V <- vcovCR(whitened, d$conv, "CR2")
   se <- function(type) sqrt(diag(vcovCR(whitened, d$conv, type)))[at]
   difference <- matrix(0, 1, ncol(X)); difference[at[1:2]] <- c(1, -1)
-  contrast <- linear_contrast(whitened, V, difference)
+  contrast <- list(SE = sqrt(drop(difference %*% V %*% t(difference))), df = Wald_test(whitened, difference, V)$df_denom)
   joint <- Wald_test(whitened, constrain_zero(at), V, test = "HTZ")
   out <- list(coef = coef(fit)[at], naive = sqrt(diag(vcov(fit)))[at], CR0 = se("CR0"), CR1 = se("CR1S"),
               CR2 = se("CR2"), df = coef_test(whitened, V)$df_Satt[at], contrast = c(contrast$SE, contrast$df),

@@ -17,7 +17,7 @@ from ...options import check_memory, listing
 from . import syntax
 
 MAX_COLUMNS = 2_000
-ALTERNATIVE = "For conversation effects use absorb= in ols or wls; otherwise merge rare levels."
+ALTERNATIVE = "For fixed effects use absorb= in ols, wls or poisson; otherwise merge rare levels."
 
 Column: TypeAlias = pd.Series | pd.DataFrame  # a frame where one expression gives several columns
 Columns = Mapping[str, Column]

@@ -62,7 +62,6 @@ class Covariance(ABC):
     robust: ClassVar[bool] = True  # whether it allows for any dependence that it does not model
     clustered: ClassVar[bool] = True  # whether its units are the groups
     has_two_way_form: ClassVar[bool] = True
-    uses_leverage: ClassVar[bool] = False  # whether it needs every column's share of each cluster's information
     serves_correlation: ClassVar[bool] = True
 
     def __init__(self, statistic: Statistic) -> None:
@@ -93,10 +92,6 @@ class Covariance(ABC):
     @abstractmethod
     def estimates(self, contrasts: Contrasts) -> Estimates:
         """Each contrast with its error and df."""
-
-    def past_limit(self, n_constraints: int) -> bool:
-        """Whether a joint test of so many constraints is refused as too large."""
-        return False
 
     def joint(self, contrasts: Contrasts) -> JointTest:
         """The test that all the contrasts are 0; NaN if there are too few conversations for so many."""

@@ -18,7 +18,7 @@ class Guarded(Covariance):
     Errors, statistics and df are the sandwich's: CR2's one way, and the largest jackknife's two ways.
     """
 
-    name, uses_leverage = "guarded", True
+    name = "guarded"
 
     def __init__(self, statistic: Statistic) -> None:
         super().__init__(statistic)
@@ -39,9 +39,6 @@ class Guarded(Covariance):
 
     def between(self, whitened: Array) -> Array:
         return self.sandwich.between(whitened)
-
-    def past_limit(self, n_constraints: int) -> bool:
-        return self.sandwich.past_limit(n_constraints)
 
     def estimates(self, contrasts: Contrasts) -> Estimates:
         plain = self.sandwich.estimates(contrasts)

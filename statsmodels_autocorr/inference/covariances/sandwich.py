@@ -5,21 +5,16 @@ small-sample factor. Two ways, the covariance is V_a + V_b − V_ab (Cameron, Ge
 """
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 
 from ...arrays import Array, quadratic, ratio
 from ...shards import total
-from ..degrees import MAX_JOINT_SIZE, DegreesOfFreedom
+from ..degrees import DegreesOfFreedom
 from ..estimates import Contrasts, JointTest
 from ..group_scores import CELLS, GroupScores
 from ..statistic import Statistic
 from .covariance import MatrixCovariance, least_significant, wald_test
-
-
-def meat(shard: GroupScores, way: int, exponent: float) -> Array:
-    return total(scores.mT @ scores for scores in (block.scores(exponent) for block in shard.blocks(way)))
 
 
 def without_negative_eigenvalues(matrix: Array) -> Array:
@@ -29,8 +24,6 @@ def without_negative_eigenvalues(matrix: Array) -> Array:
 
 class Sandwich(MatrixCovariance):
     """A sandwich on one df fewer than there are clusters."""
-
-    exponent: ClassVar[float] = 0.0
 
     def __init__(self, statistic: Statistic) -> None:
         self.one_way = [self._one_way(statistic, way) for way in statistic.ways]
@@ -45,9 +38,18 @@ class Sandwich(MatrixCovariance):
         return np.ones(np.shape(n_clusters))
 
     @classmethod
+    def scores(cls, shard: GroupScores, way: int) -> Iterator[Array]:
+        """u_g, a block at a time."""
+        return (block.scores() for block in shard.blocks(way))
+
+    @classmethod
+    def _meat(cls, shard: GroupScores, way: int) -> Array:
+        return total(scores.mT @ scores for scores in cls.scores(shard, way))
+
+    @classmethod
     def _one_way(cls, statistic: Statistic, way: int) -> Array:
         factor = cls.factor(statistic, statistic.n_clusters(way))
-        return statistic.shards.sum(meat, way, cls.exponent) * factor[..., None, None]
+        return statistic.shards.sum(cls._meat, way) * factor[..., None, None]
 
     @property
     def label(self) -> str:
@@ -119,7 +121,11 @@ class CR1(StatsmodelsCluster):
 class CR3(Sandwich):
     """The jackknife around the estimate, (G − 1)/G × Σ_g (θ̂_(g) − θ̂)², as in MacKinnon, Nielsen and Webb (2023)."""
 
-    name, exponent, uses_leverage = "CR3", -1.0, True
+    name = "CR3"
+
+    @classmethod
+    def scores(cls, shard: GroupScores, way: int) -> Iterator[Array]:
+        return (block.scores(-1) for block in shard.leverage_blocks(way))
 
     @classmethod
     def factor(cls, statistic: Statistic, n_clusters: Array) -> Array:
@@ -129,15 +135,16 @@ class CR3(Sandwich):
 class CR2(Sandwich):
     """Bell and McCaffrey's (2002) sandwich, with the Satterthwaite and HTZ tests of Pustejovsky and Tipton (2018)."""
 
-    name, exponent, uses_leverage, has_two_way_form = "CR2", -0.5, True, False
+    name, has_two_way_form = "CR2", False
     description = "Errors are clustered by conversation (CR2, Satterthwaite df)."
 
     def __init__(self, statistic: Statistic) -> None:
         self.degrees = DegreesOfFreedom(statistic)
         super().__init__(statistic)
 
-    def past_limit(self, n_constraints: int) -> bool:
-        return n_constraints * self.statistic.n_columns > MAX_JOINT_SIZE
+    @classmethod
+    def scores(cls, shard: GroupScores, way: int) -> Iterator[Array]:
+        return (block.cr2_scores() for block in shard.cr2_blocks())
 
     def degrees_of_freedom(self, contrasts: Contrasts, wanted: Array) -> Array:
         df = np.full(wanted.shape, np.nan)

@@ -1,0 +1,213 @@
+"""Poisson regression with absorbed effects, which have no incidental-parameter bias in this model.
+
+The log mean is η = offset + Xβ + Dα. Newton's method needs only sums by level: with W = diag(μ) and M removing the
+effects under W, the step in β solves (X′WMX) Δβ = X′M′(y − μ).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import families
+
+from ..arrays import Array
+from ..data.design import Design
+from ..exceptions import SeparationWarning, warn
+from ..inference.absorbed_rows import AbsorbedRows
+from ..inference.dummies import TOLERANCE, Factors, Sweep
+from ..inference.regression import Regression
+from ..options import listing
+from ..shards import Shards
+from .absorbing import AbsorbedFit, swept
+from .basis import Basis, Pooled
+from .conversation_effects import Dynamics
+from .least_squares import AbsorbedLeastSquaresFit, least_squares
+from .metrics import residual_pairs
+from .separation import Separation
+
+# Newton's method stops after a step that moves no row's log mean by more than this. The next would be its square.
+LAST_STEP = 1e-4
+# The share of a step's effects that may be left unsolved.
+STEP_PRECISION = 1e-5
+# A step that lowers some zeros' means, and moves nothing else by more than this, could be repeated for ever.
+UNMOVED = 1e-7
+
+
+@dataclass(frozen=True)
+class ZeroLevels:
+    """The levels whose response is 0 throughout. Their effect is −∞, and their rows say nothing of the rest."""
+
+    ids: list[pd.Index]  # for each absorbed factor
+    n_rows: int
+
+    def describe(self, response_name: str) -> Iterator[str]:
+        if self.n_rows:
+            levels = listing(f"{len(each):,} of {each.name}" for each in self.ids if len(each))
+            yield f"Dropped {self.n_rows:,} rows, in levels where {response_name!r} is 0 throughout: {levels}."
+
+
+def drop_zero_levels(design: Design) -> tuple[Design, ZeroLevels]:
+    if (lowest := design.response.min(initial=0)) < 0:
+        raise ValueError(
+            f"poisson needs a response of 0 or more, and {design.response_name!r} goes down to {lowest:g}."
+        )
+    are_zero = [factor.sum(design.response) == 0 for factor in design.absorbed]
+    pairs = list(zip(design.absorbed, are_zero, strict=True))
+    dropped = np.logical_or.reduce([factor.spread(is_zero) for factor, is_zero in pairs])
+    found = ZeroLevels([factor.ids[is_zero] for factor, is_zero in pairs], int(np.count_nonzero(dropped)))
+    # A response of zeros alone is refused later, as constant.
+    return design.recoded(~dropped) if 0 < found.n_rows < len(dropped) else design, found
+
+
+@dataclass(eq=False, kw_only=True)
+class AbsorbedPoissonFit(AbsorbedFit):
+    family: ClassVar[families.Family] = families.Poisson()
+    scale: ClassVar[float] = 1.0
+
+    n_iterations: int
+    separations: list[Separation]
+    dynamics: list[Dynamics]
+    zero_levels: ZeroLevels
+    linear: Shards[Array]  # Xβ + Dα
+
+    @property
+    def link(self) -> families.links.Link:
+        return self.family.link
+
+    def notes(self) -> Iterator[str]:
+        yield from self.zero_levels.describe(self.response_name)
+        yield from (separation.describe(self.response_name) for separation in self.separations)
+        yield from super().notes()
+        yield from (found.describe({}) for found in self.dynamics)
+
+    def forget_rows(self) -> None:
+        super().forget_rows()
+        self.linear.remove()
+
+
+def _start(design: Design, factors: Factors) -> Array:
+    """The log means with β = 0, after one round of scaling each level's sum to the response's."""
+    linear = np.zeros(len(design.index)) + design.offset
+    mean = np.exp(np.maximum(linear - linear.max(), -300))
+    start = linear - linear.max()
+    for factor in reversed(factors.needed):
+        scale = factor.sum(design.response) / factor.sum(mean)
+        mean *= factor.spread(scale)
+        start += factor.spread(np.log(scale))
+    return start
+
+
+def _newton_step(columns: Array, response: Array, mean: Array, factors: Factors) -> Array:
+    """The change in η. ``columns`` has a row for each column of X."""
+    sweep, residuals, weighted = Sweep(factors, mean), response - mean, columns * mean
+    information, score = weighted @ columns.T, columns @ residuals
+    sums = [sweep.level_sums(each) for each in (*weighted, residuals)]
+    lengths = np.sqrt([*np.diag(information), mean.sum()])
+    solved = [sweep.solve(each, TOLERANCE * length, STEP_PRECISION) for each, length in zip(sums, lengths, strict=True)]
+
+    # D′W[X, z] and the effects in [X, z], where z = (y − μ)/μ. Their product is what the effects explain.
+    level_sums, effects = (np.array([np.concatenate(pair) for pair in each]) for each in (sums, solved))
+    explained = level_sums[:-1] @ effects.T
+    slopes = np.linalg.solve(information - explained[:, :-1], score - explained[:, -1])
+    first, others = np.split(effects[-1] - slopes @ effects[:-1], [len(factors.first)])
+    return slopes @ columns + sweep.fitted((first, others))
+
+
+def _climb(response: Array, linear: Array, mean: Array, step: Array) -> tuple[Array, Array]:
+    """η and μ after as much of the step as raises the log-likelihood Σ(yη − μ), up to its rounding."""
+    step = step * min(1, 10 / max(step.max(), 1))
+    for _ in range(40):
+        change = mean * np.expm1(step)
+        if response @ step - change.sum() >= -1e-12 * (response @ abs(step)):
+            break
+        step /= 2
+    linear = linear + step
+    return linear, np.maximum(np.exp(linear), 1e-150)
+
+
+def _maximise(linear_fit: AbsorbedLeastSquaresFit, maxiter: int) -> tuple[Array, Array, int]:
+    """η at the estimates, the rows found to be separated, and the iterations. With such rows η is not final."""
+    design, factors = linear_fit.designs.only("A further fit"), linear_fit.effects.only().factors
+    response, is_zero = design.response, design.response == 0
+    columns = np.ascontiguousarray(linear_fit.statistic.shards.only().rows[:, :-1].T)
+    linear = _start(design, factors)
+    mean = np.maximum(np.exp(linear), 1e-150)
+    for iteration in range(1, maxiter + 1):
+        step = _newton_step(columns, response, mean, factors)
+        highest, lowest = step.max(), step.min()
+        if max(highest, -lowest) < LAST_STEP:
+            return linear + step, np.zeros(len(step), bool), iteration
+        # Such a step is a certificate of separation (Correia, Guimarães and Zylkin 2021).
+        if highest < UNMOVED and lowest < -0.5 and step[~is_zero].min() > -UNMOVED:
+            return linear, step < -0.01, iteration
+        linear, mean = _climb(response, linear, mean, step)
+    raise ValueError(f"The fit did not converge in {maxiter} iterations. Raise maxiter.")
+
+
+def _without(linear_fit: AbsorbedLeastSquaresFit, separated: Array) -> tuple[AbsorbedLeastSquaresFit, Separation]:
+    remaining = linear_fit.designs.only().recoded(~separated)
+    refitted = least_squares(Shards(remaining), remaining.coding, allow_dynamic=True)
+    assert isinstance(refitted, AbsorbedLeastSquaresFit)
+    lost = [name for name in linear_fit.names if name not in refitted.names]
+    separation = Separation(int(separated.sum()), lost or ["A combination of the absorbed effects"], lost, [])
+    if not refitted.names:
+        raise ValueError(f"{separation.describe(remaining.response_name)} No regressor is left.")
+    warn(separation.describe(remaining.response_name), SeparationWarning)
+    return refitted, separation
+
+
+def poisson_with_effects(
+    linear_fit: AbsorbedLeastSquaresFit, zero_levels: ZeroLevels, maxiter: int
+) -> AbsorbedPoissonFit:
+    """Fit from the least-squares fit of the same rows, and end in the whitened regression at the estimates."""
+    separations: list[Separation] = []
+    linear, separated, iterations = _maximise(linear_fit, maxiter)
+    while separated.any():
+        linear_fit, separation = _without(linear_fit, separated)
+        separations.append(separation)
+        linear, separated, iterations = _maximise(linear_fit, maxiter)
+
+    design, pooled = linear_fit.rows(), linear_fit.statistic
+    mean = np.maximum(np.exp(linear), 1e-150)
+    linear -= design.offset
+    sweep = Sweep(linear_fit.effects.only().factors, mean)
+    # At the estimates, the effects leave (y − μ)/μ as it is, and take all of Dα.
+    values = np.vstack([swept(design.regressors, sweep), sweep.residuals(linear) + design.response / mean - 1])
+    basis = Basis(Pooled.of(values, mean))
+    if basis.dropped:
+        raise ValueError(f"The data hold no information on {listing(design.names[j] for j in basis.dropped)}.")
+    rows = AbsorbedRows(basis.whiten(values, mean), design.panel, sweep)
+    whitened = Shards(rows)
+    statistic = Regression(
+        whitened,
+        basis.effects,
+        basis.ssr,
+        # The working response has no steps of its own.
+        pooled.response._replace(step=np.zeros(())),
+        pooled.nobs,
+        pooled.way_sizes,
+        pooled.rank,
+        pooled.df_resid,
+        ordinary=np.eye(len(basis.effects)),
+        by_likelihood=True,
+        is_exact=basis.ssr <= 1e-14 * mean.sum(),
+        n_extra_loadings=rows.n_extra_loadings,
+    )
+    return AbsorbedPoissonFit(
+        designs=linear_fit.designs,
+        sample=linear_fit.sample,
+        regressors=linear_fit.regressors,
+        params=basis.params,
+        to_params=basis.to_params,
+        statistic=statistic,
+        metric_sums=linear_fit.metric_sums,
+        residual_pairs=whitened.defer(residual_pairs),
+        n_iterations=iterations,
+        separations=separations,
+        dynamics=linear_fit.dynamics,
+        effects=linear_fit.effects,
+        zero_levels=zero_levels,
+        linear=Shards(linear),
+    )
