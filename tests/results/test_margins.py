@@ -144,6 +144,7 @@ def test_a_root_has_no_derivative_at_zero(df):
         (own, "tone", "+ x - 1", "calm"),
         (own, "C(tone, Treatment('warm'))", "* x", "warm"),
         (wrapped, "C(tone, Treatment('warm'))", "+ x", "warm"),
+        (own, "C(tone, Treatment('warm'))", "+ x - 1", "warm"),
         (own, "C(tone, Sum)", "+ x", "calm"),
         (wrapped, "C(tone, Helmert)", "* x", "calm"),
         (own, "C(tone, Poly)", "* x", "calm"),
