@@ -46,8 +46,8 @@ class Grouping:
 
     @classmethod
     def _exact(cls, values: pd.Series) -> Self:
-        raw = values.values
-        if isinstance(raw, np.ndarray) and raw.dtype.kind in "iu" and len(raw) and (raw[1:] >= raw[:-1]).all():
+        raw = values.to_numpy() if values.dtype.kind in "iu" else np.empty(0)
+        if raw.dtype.kind in "iu" and len(raw) and (raw[1:] >= raw[:-1]).all():
             # Sorted integers need no hash table.
             edges = np.flatnonzero(np.concatenate([[True], raw[1:] != raw[:-1], [True]]))
             codes = np.repeat(np.arange(len(edges) - 1), np.diff(edges))

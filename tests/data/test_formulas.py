@@ -89,6 +89,15 @@ def test_a_lambda_has_names_of_its_own(df, engine):
     assert list(got) == approx(list(params("metric ~ cumsum(x)", df)))
 
 
+@pytest.mark.parametrize(
+    "term", ["I(turn**11 / 1e20)", "I((turn * turn) ** 6 / 1e20)", "I(2**turn / 1e25)", "np.power(turn, 11)"]
+)
+def test_powers_of_small_integers_do_not_overflow(df, term):
+    assert list(params(f"metric ~ {term}", df)) == approx(
+        list(params(f"metric ~ {term}", df.astype({"turn": float}))), abs=0, rel=1e-9
+    )
+
+
 def test_index_levels_can_be_grouped_by(df):
     got = params("metric ~ x.groupby(level='conv').shift()", df.set_index(["conv", "turn"]))
     assert list(got) == approx(list(params("metric ~ lag(x)", df)))

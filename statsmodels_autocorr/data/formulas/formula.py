@@ -151,7 +151,7 @@ class Formula:
         for span, code in reversed(edits):
             self.engine_text = self.engine_text[: span.start] + code + self.engine_text[span.stop :]
         self.steps = {} if self.as_written else {step.placeholder: step for step in planner.steps.values()}
-        self.multiplied, self.constants = planner.multiplied, planner.constants
+        self.degrees, self.constants = planner.degrees, planner.constants
 
     def steps_of(self, kind: StepKind) -> list[Step]:
         return [step for step in self.steps.values() if step.kind is kind]

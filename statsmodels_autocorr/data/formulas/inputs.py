@@ -19,7 +19,7 @@ from ..source import Source, check_finite, cut, not_numbers, plain
 from . import syntax
 from .engines import Column, Columns, DesignError
 from .formula import Formula
-from .steps import Step, StepKind
+from .steps import UNKNOWN_DEGREE, Step, StepKind
 
 MAX_TEXT_LEVELS = 50
 
@@ -197,7 +197,7 @@ def computable(formula: Formula, name: str, values: pd.Series) -> pd.Series:
     """A column in a type on which arithmetic and comparisons are safe."""
     if values.dtype.kind in "iu" and values.notna().any():
         largest = max(int(values.max()), -int(values.min()))
-        if name in formula.multiplied and largest > 2**12:
+        if name in formula.degrees and (largest > 2**12 or largest.bit_length() * formula.degrees[name] > 60):
             # Powers of large integers overflow without a word.
             return plain(values).astype(float)
         if largest >= 2**53 and values.hasnans:
@@ -216,7 +216,8 @@ def prepared(formula: Formula, inputs: Inputs) -> Inputs:
 def _prepared(formula: Formula, name: str, values: Any) -> pd.Series:
     factors = [*formula.response, *formula.regressors]
     is_coded = any(syntax.callee(node) == "C" and syntax.bare_name(syntax.coded(node)) == name for node in factors)
-    if name in formula.multiplied and not is_coded:
+    # As floats, the levels of C(turn) would be named 1.0, 2.0 and so on: worth it only for a high power.
+    if formula.degrees.get(name, 0) > (UNKNOWN_DEGREE if is_coded else 0):
         values = computable(formula, name, values)
     values = plain(values)
     if values.dtype.kind in "biuf":

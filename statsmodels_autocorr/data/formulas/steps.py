@@ -29,6 +29,8 @@ ROW_WISE_METHODS = {
 TEXT_METHODS = {"len", "lower", "upper", "strip", "contains", "startswith", "endswith", "count", "match"}
 FACTOR_FUNCTIONS = {"C", "hashed"}
 POWERS = {"power", "square", "multiply", "pow", "mul"}
+ANY_DEGREE = 64  # at which every integer above 1 overflows
+UNKNOWN_DEGREE = 5  # allowed for in a function of the user's, which may need small integers to stay integers
 
 
 class StepKind(Enum):
@@ -60,6 +62,20 @@ class Gaps:
         return frozenset(self.read - self.handled)
 
 
+def _degree(node: ast.expr) -> float:
+    """A bound on an expression's degree as a polynomial, with each constant counted as one more variable."""
+    match node:
+        case ast.BinOp(left, ast.Pow(), ast.Constant(value=int(power))):
+            return _degree(left) * power
+        case ast.BinOp(_, ast.Pow(), _):
+            return ANY_DEGREE
+        case ast.BinOp(left, ast.Mult(), right):
+            return _degree(left) + _degree(right)
+        case ast.BinOp(left, _, right):
+            return max(_degree(left), _degree(right))
+    return 1
+
+
 class Planner:
     """Rewrites a formula's factors, and gathers their steps in the order in which they can be worked out."""
 
@@ -72,7 +88,7 @@ class Planner:
         """``evaluate`` works out an expression with no column. ``adopt`` makes a column of its value, if it is one."""
         self.columns, self.evaluate, self.adopt = set(columns), evaluate, adopt
         self.steps: dict[tuple[StepKind, str], Step] = {}
-        self.multiplied: set[str] = set()  # the columns whose integers might overflow
+        self.degrees: dict[str, float] = {}  # the highest power of each column, at which integers might overflow
         self.constants: set[str] = set()  # the caller's names that are used in arithmetic
 
     def value(self, node: ast.expr, gaps: Gaps) -> ast.expr:
@@ -85,7 +101,7 @@ class Planner:
         match node:
             case ast.BinOp(left, operator, right) if not isinstance(operator, ast.MatMult):
                 if isinstance(operator, ast.Pow | ast.Mult):
-                    self.multiplied.update(syntax.names(node))
+                    self._raise(node, _degree(node))
                 return ast.BinOp(self.value(left, gaps), operator, self.value(right, gaps))
             case ast.UnaryOp(operator, operand):
                 return ast.UnaryOp(operator, self.value(operand, gaps))
@@ -111,7 +127,7 @@ class Planner:
         is_ufunc = isinstance(function, np.ufunc) and not function.signature
         if is_ufunc or name in ROW_WISE_FUNCTIONS or any(function is each for each in NUMPY_ROW_WISE):
             return self._row_wise(call.func, call, name.rpartition(".")[2], gaps)
-        self.multiplied.update(syntax.names(call))
+        self._raise(call, UNKNOWN_DEGREE)
         return self._free(call, gaps)
 
     def _method(self, call: ast.Call, gaps: Gaps) -> ast.expr:
@@ -134,7 +150,7 @@ class Planner:
 
     def _row_wise(self, function: ast.expr, call: ast.Call, name: str, gaps: Gaps) -> ast.expr:
         if name in POWERS:
-            self.multiplied.update(syntax.names(call))
+            self._raise(call, ANY_DEGREE)
         # A gap in a branch of where() counts only in the rows that take that branch, and there it shows as NaN.
         branches = Gaps(handled=gaps.handled)
         if name in GAP_HANDLERS:
@@ -205,6 +221,10 @@ class Planner:
             if syntax.callee(call):
                 return self.evaluate(call.func)
         return NotImplemented
+
+    def _raise(self, node: ast.expr, degree: float) -> None:
+        for name in syntax.names(node):
+            self.degrees[name] = max(degree, self.degrees.get(name, 1))
 
     def _reads_columns(self, node: ast.AST) -> bool:
         return not self.columns.isdisjoint(syntax.names(node))
