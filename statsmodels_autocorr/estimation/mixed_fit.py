@@ -10,6 +10,8 @@ from ..data.design import Design
 from ..data.formulas.coding import Coding
 from ..data.panel import Panel
 from ..inference.autocorrelation import adjacent_sums
+from ..inference.estimates import Estimates, Rival
+from ..inference.guard import ResidualGuard, RowWeights
 from ..inference.regression import Regression
 from ..inference.whitened_rows import WhitenedRows
 from ..shards import Shards
@@ -18,7 +20,7 @@ from .conversation_effects import check_no_lagged_response
 from .fit import Fit
 from .least_squares import LeastSquaresFit, least_squares
 from .reml import NoVariationError, Restricted, has_one_lag, reml
-from .series_covariance import SeriesCovariance
+from .series_covariance import LevelsAlone, SeriesCovariance
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,6 +29,7 @@ class MixedFit(Fit):
     pooled: LeastSquaresFit  # the same terms by ordinary least squares
     correlation: str
     covariance: SeriesCovariance
+    scale: float  # the variance that is the covariance's unit
     log_likelihood: float
     has_neighbours: bool  # whether any series has two rows
     has_one_lag: bool
@@ -42,6 +45,8 @@ class MixedFit(Fit):
     def notes(self) -> Iterator[str]:
         if not self.has_neighbours:
             yield "Every series has one turn, so there is no rho or ICC, and the fit is that of ols."
+        elif isinstance(self.covariance, LevelsAlone):
+            yield f"{self.response_name} is constant within series, so there is no rho, and each series counts once."
         elif self.has_one_lag and self.correlation == "ar1":
             yield (
                 "With two turns a series, rho and the ICC cannot be told apart. A positive correlation is given as the "
@@ -84,36 +89,61 @@ def _check_nesting(panel: Panel) -> None:
             )
 
 
-def mixed_fit(designs: Shards[Design], coding: Coding | None, correlation: str) -> MixedFit:
-    """β̂ = (X′V⁻¹X)⁻¹X′V⁻¹y, with V from REML. From here on V counts as known."""
-    pooled = least_squares(designs, coding)
-    pooled.regressors.check()
-    panel, kept, plain = designs.only().panel, pooled.basis.kept, pooled.statistic
-    _check_nesting(panel)
-    check_no_lagged_response(pooled.rows())
-    try:
-        if plain.is_exact:
-            raise NoVariationError
-        found = _reml(plain.shards.only().rows, panel, correlation)
-    except NoVariationError:
-        raise ValueError(
-            f"{pooled.response_name!r} is constant within series, or the terms give its changes exactly, so there are "
-            "no errors for the mixed model to describe. Use ols, or wls with weights='equal_groups'."
-        ) from None
+class MixedGuard(ResidualGuard):
+    """The guard of the whitened regression, with the pseudo-conversation that least squares would have.
 
-    params = pooled.params + pooled.to_params @ found.change
-    # Whitening stretches a step in one turn's response by this much.
-    stretch = 1 / np.sqrt(1 - found.covariance.rho**2)
-    statistic = Regression(
-        Shards(WhitenedRows(_padded_rows(found, panel), panel)),
+    That test asks what a step in a few turns' response would do, and a whitened response has no steps.
+    """
+
+    def __init__(self, shards: Shards[WhitenedRows], ssr: Array, plain: Regression, to_plain: Array) -> None:
+        super().__init__(shards, plain.nobs, plain.way_sizes, ssr, plain.response)
+        assert isinstance(plain.guard, ResidualGuard)
+        self.plain_guard, self.to_plain = plain.guard, to_plain
+
+    def _pseudo_conversation_test(self, contrasts: Array, plain: Estimates, weights: RowWeights) -> list[Rival]:
+        if not self.response.is_coarse:
+            return []
+        guard, contrasts = self.plain_guard, np.linalg.solve(self.to_plain.T, contrasts)
+        return guard._pseudo_conversation_test(contrasts, plain, guard._weights(contrasts))
+
+
+def whitened_regression(plain: Regression, correlation: str) -> tuple[Regression, Restricted]:
+    """A least-squares regression in memory, whitened by the covariance that REML finds in it."""
+    if plain.is_exact:
+        raise NoVariationError
+    rows = plain.shards.only()
+    found = _reml(rows.rows, rows.panel, correlation)
+    shards, ssr = Shards(WhitenedRows(_padded_rows(found, rows.panel), rows.panel)), found.rows[-1] @ found.rows[-1]
+    regression = Regression(
+        shards,
         np.linalg.solve(found.to_given, plain.effects + found.change),
-        found.rows[-1] @ found.rows[-1],
-        plain.response._replace(step=plain.response.step * stretch),
+        ssr,
+        plain.response,
         plain.nobs,
         plain.way_sizes,
         plain.rank,
         plain.df_resid,
+        ordinary=found.scale * np.eye(plain.n_columns),
+        guard=MixedGuard(shards, ssr, plain, found.to_given),
     )
+    return regression, found
+
+
+def mixed_fit(designs: Shards[Design], coding: Coding | None, correlation: str) -> MixedFit:
+    """β̂ = (X′V⁻¹X)⁻¹X′V⁻¹y, with V from REML. From here on V counts as known."""
+    pooled = least_squares(designs, coding)
+    pooled.regressors.check()
+    panel = designs.only().panel
+    _check_nesting(panel)
+    check_no_lagged_response(pooled.rows())
+    try:
+        statistic, found = whitened_regression(pooled.statistic, correlation)
+    except NoVariationError:
+        raise ValueError(
+            f"{pooled.response_name!r} is constant within series while a term is not, or the terms give its changes "
+            "exactly, so the mixed model has no errors to test by. Use ols, or wls with weights='equal_groups'."
+        ) from None
+    params = pooled.params + pooled.to_params @ found.change
     return MixedFit(
         designs=designs,
         sample=pooled.sample,
@@ -122,11 +152,12 @@ def mixed_fit(designs: Shards[Design], coding: Coding | None, correlation: str) 
         to_params=pooled.to_params @ found.to_given,
         statistic=statistic,
         metric_sums=pooled.metric_sums,
-        residual_pairs=designs.defer(_residual_pairs, kept, params),
+        residual_pairs=designs.defer(_residual_pairs, pooled.basis.kept, params),
         n_conversation_effects=pooled.n_conversation_effects,
         pooled=pooled,
         correlation=correlation,
         covariance=found.covariance,
+        scale=found.scale,
         # REML's log |X′V⁻¹X| was taken for Q = X @ to_params.
         log_likelihood=found.log_likelihood + np.linalg.slogdet(pooled.to_params).logabsdet,
         has_neighbours=bool(panel.sequences.sizes.max() > 1),

@@ -21,7 +21,7 @@ from scipy import ndimage, optimize, sparse
 
 from ..arrays import CACHE, Array, spans
 from ..data.panel import Sequences
-from .series_covariance import SeriesCovariance
+from .series_covariance import LevelsAlone, SeriesCovariance
 
 CORRELATIONS = ("ar1", "none")
 
@@ -44,10 +44,13 @@ ZERO = Axis((0,), 0, 0)
 MAX_PEAKS = 3
 # The step of the central differences, and the change in the deviance per row that counts as none.
 STEP, FLAT = 1e-5, 1e-12
+# Shares of a sum of squares that lie within series: above the first a column varies there, and under the second the
+# residuals are rounding.
+VARIES, NO_ERRORS = 1e-14, 1e-22
 
 
 class NoVariationError(ValueError):
-    """The regressors and the levels give the response exactly, so the likelihood has no maximum."""
+    """The regressors give the response's changes within series exactly, so their coefficients have no error."""
 
 
 class SeriesSums:
@@ -196,6 +199,19 @@ def _maximise(sums: SeriesSums, sequences: Sequences, correlation: str) -> tuple
     return _search(sums, rho, ANY_LEVEL)
 
 
+def _estimate(sums: SeriesSums, sequences: Sequences, correlation: str) -> tuple[SeriesCovariance, float, int]:
+    """The covariance, its deviance, and the degrees of freedom of its scale."""
+    within, n_series, n_columns = np.diag(sums.row_products), len(sequences.sizes), sums.width - 1
+    n_varying = np.count_nonzero(within[:-1] > VARIES)
+    if within[-1] < NO_ERRORS and sums.nobs > n_series + n_varying:
+        if n_varying:
+            raise NoVariationError
+        return LevelsAlone(), -np.inf, n_series - n_columns
+    deviance, (z, log_inflation) = _maximise(sums, sequences, correlation)
+    level_ratio = np.expm1(log_inflation) / sums.precision(np.tanh([z])).max()
+    return SeriesCovariance(float(np.tanh(z)), float(level_ratio)), deviance * sums.nobs, sums.nobs - n_columns
+
+
 def _separated(deviations: Array) -> Array:
     """A change of [Q, e], of determinant ±1, after which no digits are lost however large the levels are.
 
@@ -204,7 +220,7 @@ def _separated(deviations: Array) -> Array:
     """
     products = _gram(deviations)
     shares, directions = np.linalg.eigh(products[:-1, :-1])
-    varies = shares > 1e-14
+    varies = shares > VARIES
     change = np.eye(len(products))
     change[:-1, :-1] = directions.T
     change[-1, :-1] = -(products[-1, :-1] @ directions[:, varies] / shares[varies]) @ directions[:, varies].T
@@ -215,6 +231,7 @@ class Restricted(NamedTuple):
     """A fit by REML, in the coordinates of the orthonormal design Q that it was given."""
 
     covariance: SeriesCovariance
+    scale: float  # the variance that is its unit
     log_likelihood: float
     rows: Array  # the whitened design, orthonormal again, and then the whitened residuals; one row a column
     to_given: Array  # from the coefficients of that design to those of Q
@@ -236,28 +253,30 @@ def reml(rows: Array, sequences: Sequences, correlation: str = "ar1") -> Restric
     ------
     NoVariationError
     """
-    length = float(np.linalg.norm(rows[-1]))
+    if not (length := float(np.linalg.norm(rows[-1]))):
+        raise NoVariationError
     means = np.add.reduceat(rows, sequences.starts, axis=-1) / sequences.sizes
     deviations = rows - np.repeat(means, sequences.sizes, axis=-1)
     change = _separated(deviations)
-    change[-1] /= length or 1
+    change[-1] /= length
     sums = SeriesSums(change @ means, change @ deviations, sequences)
-    within = np.diag(sums.row_products)
-    df_within = sums.nobs - len(sequences.sizes) - np.count_nonzero(within[:-1] > 1e-14)
-    if not length or (df_within > 0 and within[-1] < 1e-22):
-        raise NoVariationError
-
-    deviance, (z, log_inflation) = _maximise(sums, sequences, correlation)
-    level_ratio = np.expm1(log_inflation) / sums.precision(np.tanh([z])).max()
-    covariance = SeriesCovariance(float(np.tanh(z)), float(level_ratio))
-    log_likelihood = -deviance * sums.nobs / 2 - (sums.nobs - sums.width + 1) * np.log(length)
+    covariance, deviance, df_scale = _estimate(sums, sequences, correlation)
 
     whitened = covariance.whiten(change @ rows, sequences)
     # With Z′Z = LL′, the rows of L⁻¹Z′ are orthonormal, and the last is the residual of the others' regression.
     factor = np.linalg.cholesky(_gram(whitened))
+    root_ssr = factor[-1, -1] * length
     orthonormal = np.linalg.inv(factor)
-    orthonormal[-1] *= factor[-1, -1] * length
+    orthonormal[-1] *= root_ssr
+    # Turn back, so that each column is again what is left of a given one after those before it.
+    rotation, triangle = np.linalg.qr(factor[:-1, :-1].T @ change[:-1, :-1])
+    orthonormal[:-1] = (rotation * np.sign(np.diag(triangle))).T @ orthonormal[:-1]
     from_given = orthonormal @ change
     return Restricted(
-        covariance, float(log_likelihood), orthonormal @ whitened, from_given[:-1, :-1].T, -from_given[-1, :-1]
+        covariance,
+        scale=float(root_ssr**2 / df_scale),
+        log_likelihood=float(-deviance / 2 - df_scale * np.log(length)),
+        rows=orthonormal @ whitened,
+        to_given=from_given[:-1, :-1].T,
+        change=-from_given[-1, :-1],
     )

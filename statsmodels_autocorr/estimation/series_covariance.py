@@ -4,7 +4,8 @@ In units of the errors' variance it is V = R + λ11′. R holds ρ to the power 
 level's variance. Values come arranged by series and time, along the last axis.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,14 +13,16 @@ from ..arrays import Array
 from ..data.panel import Sequences
 
 
-class SeriesCovariance(NamedTuple):
+@dataclass(frozen=True)
+class SeriesCovariance:
     rho: float
     level_ratio: float  # λ
+    error_ratio: ClassVar[float] = 1.0  # the errors' variance, in the same unit
 
     @property
     def icc(self) -> float:
         """The level's share of a turn's variance."""
-        return self.level_ratio / (1 + self.level_ratio)
+        return self.level_ratio / (self.error_ratio + self.level_ratio)
 
     def _with_next(self, sequences: Sequences) -> Array:
         """The correlation r of each row's error with the next row's, which is 0 at the end of a series."""
@@ -56,3 +59,19 @@ class SeriesCovariance(NamedTuple):
         whitened[..., 1:] -= r * whitened[..., :-1]
         whitened[..., 1:] /= np.sqrt((1 - r) * (1 + r))
         return whitened
+
+
+@dataclass(frozen=True)
+class LevelsAlone(SeriesCovariance):
+    """V = 11′, in units of the level's variance: the limit in which nothing varies within a series."""
+
+    rho: float = np.nan
+    level_ratio: float = 1.0
+    error_ratio: ClassVar[float] = 0.0
+
+    def levels(self, residuals: Array, sequences: Sequences) -> Array:
+        return residuals[sequences.starts]
+
+    def whiten(self, values: Array, sequences: Sequences) -> Array:
+        """Each series counts once."""
+        return values / np.repeat(np.sqrt(sequences.sizes), sequences.sizes)

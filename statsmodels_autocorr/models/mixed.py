@@ -3,10 +3,14 @@
 import re
 from typing import Any, Self
 
+import pandas as pd
 from statsmodels.base.model import Model
+from statsmodels.regression import mixed_linear_model
 
+from ..arrays import Array
 from ..data.design import Design, Roles
 from ..data.formulas.coding import Coding
+from ..data.panel import Grouping
 from ..estimation.fit import Fit
 from ..estimation.mixed_fit import MixedFit, mixed_fit
 from ..estimation.reml import CORRELATIONS
@@ -15,7 +19,7 @@ from ..hints import Frame, Variable, Variables
 from ..options import check_choice, check_flag, with_checked_options
 from ..results.mixed_results import MixedAnalysis, MixedResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel, Scope
+from .clustered_model import ClusteredModel, FittedParts, Scope
 
 NO_SLOPES = (
     "The model takes no random slopes or further variance components, because the clustered errors already allow for "
@@ -39,14 +43,31 @@ class MixedLM(ClusteredModel[MixedResults], Model):
     Examples
     --------
     >>> import statsmodels_autocorr as sma
-    >>> from statsmodels_autocorr.models.mixed import MixedLM
     >>> df = sma.datasets.conversations(metric_rho=0.7).assign(const=1)
-    >>> round(MixedLM(df.metric, df[["const", "label"]], groups=df.conv).fit().rho, 1)
+    >>> round(sma.MixedLM(df.metric, df[["const", "label"]], groups=df.conv).fit().rho, 1)
     0.7
     """
 
     own_options, fit_options = ("correlation",), ("reml",)
     analysis_class, results_class = MixedAnalysis, MixedResults
+    pooled_class = mixed_linear_model.MixedLM
+
+    @classmethod
+    def read_fitted(cls, model: mixed_linear_model.MixedLM) -> FittedParts:
+        if model.k_vc or model.k_re != 1 or (model.exog_re != 1).any():
+            raise OptionError(f"wrap takes a MixedLM with a random intercept alone. {NO_SLOPES}")
+        if not model.reml or model.fe_pen is not None or getattr(model, "cov_pen", None) is not None:
+            raise OptionError("wrap takes a MixedLM that was fitted by REML, which is the default, with no penalty.")
+        return super().read_fitted(model)._replace(options={"correlation": "none"})
+
+    @classmethod
+    def check_fitted_rows(cls, model: mixed_linear_model.MixedLM, design: Design, rows: Array) -> None:
+        theirs, ours = Grouping.of(pd.Series(model.groups[rows])), design.panel.series
+        if not (theirs.nested_in(ours) and ours.nested_in(theirs)):
+            raise ValueError(
+                f"The MixedLM has an intercept for each of {len(theirs):,} groups, which are not these {len(ours):,} "
+                "series. Pass its groups as groups= or, to cluster by something coarser, as series=."
+            )
 
     @classmethod
     def from_formula(cls, formula: str, *args: Any, **options: Any) -> Self:
@@ -119,9 +140,9 @@ def mixedlm(
     Examples
     --------
     >>> import statsmodels_autocorr as sma
-    >>> from statsmodels_autocorr.models.mixed import mixedlm
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(metric_rho=0.9, effect=0.1)
-    >>> res = mixedlm("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> res = smf.mixedlm("metric ~ label", df, groups="conv", time="turn").fit()
     >>> round(res.rho, 1), bool(res.efficiency["label"] > 5)
     (0.9, True)
     """

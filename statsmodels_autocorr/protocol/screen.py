@@ -43,8 +43,9 @@ def screen(
         As in :func:`statsmodels_autocorr.formula.api.ols`, with one column in ``groups``.
     families : dict, optional
         Each metric's family, or each family's list of metrics. Without it every metric is its own.
-    method : str, default "pearson"
-        As in :func:`statsmodels_autocorr.formula.api.corr`.
+    method : {"pearson", "spearman", "mixed"}
+        The first two are as in :func:`statsmodels_autocorr.formula.api.corr`. "mixed" gives each pair the test of
+        :func:`statsmodels_autocorr.formula.api.mixedlm`, and r is then the correlation of the whitened series.
     q : float, default 0.05
         The false discovery rate.
     alpha : float, default 0.05

@@ -11,6 +11,7 @@ from ..exceptions import OptionError
 from ..inference import pearson
 from ..inference.bootstrap import Resampling
 from ..options import suggestion
+from .mixed_pairs import fit_by_mixed_model
 from .pair_models import PairModel, fit_by_least_squares
 
 Families: TypeAlias = Mapping[Any, Hashable] | Mapping[Any, Iterable[Hashable]] | pd.Series
@@ -18,6 +19,7 @@ Families: TypeAlias = Mapping[Any, Hashable] | Mapping[Any, Iterable[Hashable]] 
 # Each ``method``, with the model whose regression gives a pair its r and its robust tests.
 PAIR_MODELS: dict[str, PairModel] = {
     **dict.fromkeys(pearson.METHODS, fit_by_least_squares),
+    "mixed": fit_by_mixed_model,
 }
 
 

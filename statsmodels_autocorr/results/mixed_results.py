@@ -83,7 +83,7 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
 
     def _start_statsmodels(self, model: Any) -> None:
         fit = self._fit
-        scale = float(fit.statistic.ssr / fit.statistic.df_resid)
+        scale = fit.scale * fit.covariance.error_ratio
         inherited.LikelihoodModelResults.__init__(
             self, model, fit.params.copy(), fit.to_params @ fit.to_params.T, scale
         )
@@ -105,7 +105,7 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
     @property
     def cov_re(self) -> pd.DataFrame:
         """The levels' variance, as the 1 × 1 table that statsmodels gives."""
-        variance = self.scale * self._fit.covariance.level_ratio if self._fit.has_neighbours else np.nan
+        variance = self._fit.scale * self._fit.covariance.level_ratio if self._fit.has_neighbours else np.nan
         return pd.DataFrame([[variance]], ["Group"], ["Group"])
 
     @property
@@ -161,9 +161,9 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         Examples
         --------
         >>> import statsmodels_autocorr as sma
-        >>> from statsmodels_autocorr.models.mixed import mixedlm
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> df = sma.datasets.conversations(effect=0.2)
-        >>> res = mixedlm("metric ~ lag(label)", df, groups="conv", time="turn").fit()
+        >>> res = smf.mixedlm("metric ~ lag(label)", df, groups="conv", time="turn").fit()
         >>> res.compare_pooled().columns.tolist()
         ['mixed', 'pooled', 'difference', 'se', 'p']
         """
@@ -218,8 +218,8 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         Examples
         --------
         >>> import statsmodels_autocorr as sma
-        >>> from statsmodels_autocorr.models.mixed import mixedlm
-        >>> res = mixedlm("metric ~ label", sma.datasets.conversations(effect=1), groups="conv").fit()
+        >>> import statsmodels_autocorr.formula.api as smf
+        >>> res = smf.mixedlm("metric ~ label", sma.datasets.conversations(effect=1), groups="conv").fit()
         >>> res.predict({"label": [0, 1]}).round(1).abs().tolist()
         [0.0, 1.0]
         """
@@ -246,14 +246,14 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         Examples
         --------
         >>> import statsmodels_autocorr as sma
-        >>> from statsmodels_autocorr.models.mixed import mixedlm
-        >>> res = mixedlm("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
+        >>> import statsmodels_autocorr.formula.api as smf
+        >>> res = smf.mixedlm("metric ~ label", sma.datasets.conversations(), groups="conv").fit()
         >>> res.get_prediction({"label": [0, 1]}).conf_int().shape
         (2, 2)
         """
         fit, new = self._fit, NewRows.of(self._fit, exog, transform)
         estimates = self._inference.estimates(fit.regressors.restrict(new.rows))
-        var_resid = self.scale * (1 + fit.covariance.level_ratio)
+        var_resid = fit.scale * (fit.covariance.error_ratio + fit.covariance.level_ratio)
         return Prediction(estimates, new.labels if row_labels is None else row_labels, var_resid=var_resid)
 
     def _kind(self) -> str:

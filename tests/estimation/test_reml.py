@@ -9,7 +9,6 @@ from scipy import optimize
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import LoneConversationWarning
-from statsmodels_autocorr.models.mixed import mixedlm
 
 KEYS = {"groups": "conv", "time": "turn"}
 
@@ -70,7 +69,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_reaches_the_maximum(case):
     df = CASES[case]()
-    res, likelihood = mixedlm("metric ~ label", df, **KEYS).fit("nonrobust"), dense_likelihood(df.dropna())
+    res, likelihood = smf.mixedlm("metric ~ label", df, **KEYS).fit("nonrobust"), dense_likelihood(df.dropna())
     assert res.llf == approx(likelihood(res.rho, res.icc / (1 - res.icc)), abs=1e-6)
 
     def loss(point):
@@ -83,7 +82,7 @@ def test_reaches_the_maximum(case):
 def test_levels_that_dwarf_the_errors_leave_the_within_fit():
     df = draw(40, 10, effect=0.5)
     fits = [
-        mixedlm("metric ~ label + I(conv % 2)", df.assign(metric=df.metric + size * np.sin(df.conv)), **KEYS).fit()
+        smf.mixedlm("metric ~ label + I(conv % 2)", df.assign(metric=df.metric + size * np.sin(df.conv)), **KEYS).fit()
         for size in (1e3, 1e7)
     ]
     assert fits[1].params["label"] == approx(fits[0].params["label"], rel=1e-3)
@@ -95,8 +94,10 @@ def test_levels_that_dwarf_the_errors_leave_the_within_fit():
 
 def test_units_and_origins_change_nothing():
     df = draw(40, 10, levels=0.3)
-    plain = mixedlm("metric ~ label", df, **KEYS).fit()
-    moved = mixedlm("metric ~ label", df.assign(metric=1e-9 * (df.metric + 1e6), label=df.label + 1e9), **KEYS).fit()
+    plain = smf.mixedlm("metric ~ label", df, **KEYS).fit()
+    moved = smf.mixedlm(
+        "metric ~ label", df.assign(metric=1e-9 * (df.metric + 1e6), label=df.label + 1e9), **KEYS
+    ).fit()
     assert (moved.rho, moved.icc, moved.pvalues["label"]) == approx(
         (plain.rho, plain.icc, plain.pvalues["label"]), 1e-5
     )
@@ -104,7 +105,7 @@ def test_units_and_origins_change_nothing():
 
 def test_single_turns_give_least_squares():
     df = draw(50, 1)
-    res = mixedlm("metric ~ label", df, **KEYS).fit()
+    res = smf.mixedlm("metric ~ label", df, **KEYS).fit()
     pd.testing.assert_frame_equal(res.summary_frame(), smf.ols("metric ~ label", df, **KEYS).fit().summary_frame())
     assert np.isnan([res.rho, res.icc, *res.compare_pooled().p]).all()
     assert "one turn" in str(res.summary())
@@ -112,12 +113,12 @@ def test_single_turns_give_least_squares():
 
 @pytest.mark.parametrize("rho", [0.6, -0.6])
 def test_two_turns_give_their_correlation_to_one_parameter(rho):
-    res = mixedlm("metric ~ label", draw(2000, 2, metric_rho=rho), **KEYS).fit()
+    res = smf.mixedlm("metric ~ label", draw(2000, 2, metric_rho=rho), **KEYS).fit()
     assert (res.rho, res.icc) == approx((min(rho, 0), max(rho, 0)), abs=0.04)
     assert "cannot be told apart" in " ".join(res.summary().notes)
 
 
 def test_dummies_leave_the_level_no_variance():
     with pytest.warns(LoneConversationWarning):
-        res = mixedlm("metric ~ label + C(conv)", draw(10, 100, levels=0.5), **KEYS).fit()
+        res = smf.mixedlm("metric ~ label + C(conv)", draw(10, 100, levels=0.5), **KEYS).fit()
     assert (res.rho, res.icc) == approx((0.7, 0), abs=0.05)

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as statsmodels
 from pytest import approx
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import AliasedTermWarning, LoneConversationWarning, UnavailableError
-from statsmodels_autocorr.models.mixed import MixedLM, mixedlm
 
 FROM_R = json.loads((Path(__file__).parents[1] / "reference" / "mixed.json").read_text())
 KEYS = {"groups": "conv", "time": "turn"}
@@ -23,7 +23,7 @@ NAMES = ["Intercept", "label", "x", "model[T.b]", "model[T.c]"]
 
 @pytest.fixture
 def res(df):
-    return mixedlm(FORMULA, df, **KEYS).fit()
+    return smf.mixedlm(FORMULA, df, **KEYS).fit()
 
 
 def covariance(df, res):
@@ -48,7 +48,7 @@ def test_equals_nlme_with_clubsandwich(df, case):
     }.get(case, df.metric)
     if case == "users":
         options |= {"groups": "user", "series": "conv"}
-    res = mixedlm(FORMULA, df.sample(frac=1, random_state=0), **options).fit("CR2")
+    res = smf.mixedlm(FORMULA, df.sample(frac=1, random_state=0), **options).fit("CR2")
 
     assert (res.rho, res.icc) == approx((want["rho"], want["level"] / (want["level"] + want["scale"])), abs=2e-5)
     assert res.scale == approx(want["scale"], rel=1e-4)
@@ -103,7 +103,7 @@ def test_compare_pooled_differences_each_conversations_contribution(df, res):
 
 
 def test_two_ways_take_jackknives_of_both_estimators(df):
-    res = mixedlm("metric ~ label + x", df, groups=["user", "problem"], series="conv", time="turn").fit()
+    res = smf.mixedlm("metric ~ label + x", df, groups=["user", "problem"], series="conv", time="turn").fit()
     white, plain = whitened_ols(df, res), res.model
 
     def jackknife(groups):
@@ -120,15 +120,15 @@ def test_two_ways_take_jackknives_of_both_estimators(df):
 
 def test_the_summary_says_what_was_gained_and_when_ols_disagrees():
     df = sma.datasets.conversations(100, 20, metric_rho=0.9)
-    notes = " ".join(mixedlm("metric ~ label", df, **KEYS).fit().summary().notes)
+    notes = " ".join(smf.mixedlm("metric ~ label", df, **KEYS).fit().summary().notes)
     assert "OLS would need this many times the conversations" in notes and "disagree" not in notes
     df["metric"] += 3 * df.groupby("conv").label.transform("mean")
-    notes = " ".join(mixedlm("metric ~ label", df, **KEYS).fit().summary().notes)
+    notes = " ".join(smf.mixedlm("metric ~ label", df, **KEYS).fit().summary().notes)
     assert "They answer different questions" in notes
 
 
 def test_predictions_and_margins(df):
-    res = mixedlm("metric ~ label * x", df, **KEYS).fit()
+    res = smf.mixedlm("metric ~ label * x", df, **KEYS).fit()
     row, prediction = np.array([1, 1, 2, 2]), res.get_prediction({"label": 1, "x": 2})
     assert prediction.predicted_mean == approx(row @ res.params)
     assert prediction.se_mean**2 == approx(row @ res.cov_params() @ row)
@@ -140,14 +140,14 @@ def test_predictions_and_margins(df):
 
 def test_randomization_test_is_exact_for_the_weighted_estimate(df):
     df = df[df.conv.between(4, 11)].assign(treated=lambda d: d.conv % 2)
-    weight = np.linalg.inv(covariance(df, mixedlm("metric ~ x", df, **KEYS).fit()))
+    weight = np.linalg.inv(covariance(df, smf.mixedlm("metric ~ x", df, **KEYS).fit()))
 
     def estimate(treated):
         exog = np.column_stack([np.ones(len(df)), df.x, treated])
         return np.linalg.solve(exog.T @ weight @ exog, exog.T @ weight @ df.metric)[-1]
 
     others = [abs(estimate(df.conv.isin(chosen))) for chosen in itertools.combinations(range(4, 12), 4)]
-    test = mixedlm("metric ~ x + treated", df, **KEYS).fit().randomization_test("treated")
+    test = smf.mixedlm("metric ~ x + treated", df, **KEYS).fit().randomization_test("treated")
     assert test.pvalue == approx(np.mean(np.array(others) >= abs(estimate(df.treated)) - 1e-12))
 
 
@@ -168,16 +168,16 @@ def test_pickles_and_remove_data_keep_every_number(res):
 
 
 def test_arrays_give_the_formulas_fit(df, res):
-    on_arrays = MixedLM(res.model.endog, res.model.exog, groups=df.conv.to_numpy()).fit()
+    on_arrays = sma.MixedLM(res.model.endog, res.model.exog, groups=df.conv.to_numpy()).fit()
     assert list(on_arrays.pvalues) == approx(list(res.pvalues))
 
 
 def test_aliased_and_lone_terms(df, res):
     with pytest.warns(AliasedTermWarning):
-        twice = mixedlm(f"{FORMULA} + I(2 * x)", df, **KEYS).fit()
+        twice = smf.mixedlm(f"{FORMULA} + I(2 * x)", df, **KEYS).fit()
     assert list(twice.bse) == approx(list(res.bse))
     with pytest.warns(LoneConversationWarning):
-        lone = mixedlm("metric ~ x + odd", df.assign(odd=(df.conv == 9) * 1), **KEYS).fit()
+        lone = smf.mixedlm("metric ~ x + odd", df.assign(odd=(df.conv == 9) * 1), **KEYS).fit()
     assert lone.compare_pooled().p.isna().tolist() == lone.pvalues.isna().tolist() == [False, False, True]
 
 
@@ -197,13 +197,71 @@ def test_aliased_and_lone_terms(df, res):
 )
 def test_refusals_say_why(df, formula, options, words):
     with pytest.raises(ValueError, match=words):
-        mixedlm(formula, df, **KEYS | options)
+        smf.mixedlm(formula, df, **KEYS | options)
 
 
 def test_options_that_do_not_apply(df):
-    model = mixedlm("metric ~ I((label > 0) | (x > 1))", df, re_formula="~1", **KEYS)
+    model = smf.mixedlm("metric ~ I((label > 0) | (x > 1))", df, re_formula="~1", **KEYS)
     assert "model's own" in model.fit("nonrobust", reml=True).cov_kwds["description"]
     with pytest.raises(ValueError, match="pvalues_chelton"):
         model.fit("chelton")
     with pytest.raises(ValueError, match="REML only"):
         model.fit(reml=False)
+
+
+@pytest.mark.parametrize("keys", [{"groups": "conv"}, {"groups": "user", "series": "conv"}])
+def test_wrap_keeps_statsmodels_random_intercept(df, keys):
+    df = df.assign(x=df.x.mask(df.turn == 3)).sample(frac=1, random_state=0)
+    theirs = statsmodels.mixedlm(FORMULA, df, groups="conv", missing="drop").fit(gtol=1e-9)
+    res = sma.wrap(theirs, time="turn", data=df, **keys)
+    assert list(res.params) == approx(list(theirs.fe_params), abs=1e-5)
+    assert (res.llf, res.scale, res.cov_re.iloc[0, 0]) == approx(
+        (theirs.llf, theirs.scale, theirs.cov_re.iloc[0, 0]), 1e-4
+    )
+    assert list(res.fittedvalues) == approx(list(theirs.fittedvalues), abs=1e-4)
+    assert list(res.bse) == approx(list(smf.mixedlm(FORMULA, df, correlation="none", **keys).fit().bse), rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model, fit, groups, words",
+    [
+        ({"re_formula": "~x"}, {}, "conv", "random intercept alone"),
+        ({"re_formula": "0 + x"}, {}, "conv", "random intercept alone"),
+        ({}, {"reml": False}, "conv", "REML"),
+        ({}, {}, "user", "as series="),
+    ],
+)
+def test_wrap_refuses_another_model(df, model, fit, groups, words):
+    theirs = statsmodels.mixedlm("metric ~ x", df, groups="conv", **model).fit(method="bfgs", maxiter=1, **fit)
+    with pytest.raises(ValueError, match=words):
+        sma.wrap(theirs, groups)
+
+
+def test_a_response_that_is_fixed_per_series_counts_each_once(df):
+    df["score"] = df.groupby("conv").metric.transform("first")
+    res = smf.mixedlm("score ~ model", df, **KEYS).fit()
+    once = smf.ols("score ~ model", df.groupby("conv", as_index=False).first(), groups="conv").fit()
+    for name in ("params", "bse", "df_inference"):
+        assert list(getattr(res, name)) == approx(list(getattr(once, name)))
+    assert list(res.get_robustcov_results("nonrobust").bse) == approx(list(once.get_robustcov_results("nonrobust").bse))
+    assert (res.icc, res.scale, res.cov_re.iloc[0, 0]) == approx((1, 0, once.scale))
+    assert list(res.random_effects) == approx(list(once.resid))
+    assert "each series counts once" in " ".join(res.summary().notes)
+
+
+def test_paired_scores_near_the_ceiling_keep_the_guard():
+    sizes = np.resize([2, 4, 8], 60)
+    df = pd.DataFrame({"conv": np.repeat(np.arange(60), sizes), "b": np.resize([0, 1], sizes.sum())})
+    df["right"] = 1 - (df.conv < 6) - df.index.isin([100, 150, 200])
+    mixed, pooled = (model("right ~ b", df, groups="conv").fit() for model in (smf.mixedlm, smf.ols))
+    assert mixed.guarded["b"] and pooled.guarded["b"]
+    assert np.ptp(mixed.conf_int().loc["b"]) == approx(np.ptp(pooled.conf_int().loc["b"]), rel=0.2)
+
+
+def test_random_effects_are_indexed_by_the_series_columns(df):
+    df = df.assign(speaker=np.where(df.turn % 2, "user", "bot"), x=df.x.mask(df.turn == 4))
+    res = smf.mixedlm("metric ~ x", df, series="speaker", **KEYS).fit()
+    levels = res.random_effects[list(df.dropna()[["conv", "speaker"]].itertuples(index=False, name=None))]
+    assert levels.index.names == ["conv", "speaker"] and levels.std() > 0
+    assert list(levels) == approx(list(res.fittedvalues - res.predict()))
