@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..scores.score_result import Description
 
 # A longer leaderboard is printed without ranks, which take a test of every pair.
-MOST_RANKED = 100
+MOST_RANKED = 120
 MOST_SUMMARISED = 60
 IN_UNITS = ("estimate", "se", "ci_low", "ci_high", "difference")
 FORMATS = {"n": "count", "n_groups": "count", "n_shared": "count", "df": ".1f", "p": "p", "p_adjusted": "p"}

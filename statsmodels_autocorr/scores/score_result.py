@@ -209,7 +209,8 @@ class ScoreResult(Exportable):
     @property
     def _is_leaderboard(self) -> bool:
         layout = self._layout
-        return layout.is_ranked and not layout.is_curve and 1 < len(set(layout.codes[0])) <= score_text.MOST_RANKED
+        has_rivals = len(set(layout.codes[0])) > 1
+        return layout.is_ranked and not layout.is_curve and has_rivals and len(layout.order) <= score_text.MOST_RANKED
 
     def _view(self) -> score_text.ScoreView:
         table = pd.concat([self.table, self.ranks()], axis=1) if self._is_leaderboard else self.table
