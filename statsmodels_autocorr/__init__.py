@@ -7,6 +7,8 @@ from .models.correlation import Correlation
 from .models.generalized import GLM, Logit, Probit
 from .models.linear import OLS, WLS
 from .models.mixed import MixedLM
+from .models.ordinal import Ordinal
+from .models.poisson import Poisson
 from .models.wrap import wrap
 from .protocol.diagnosis import diagnose
 from .protocol.holdout import split
@@ -30,6 +32,8 @@ __all__ = [
     "Correlation",
     "Logit",
     "MixedLM",
+    "Ordinal",
+    "Poisson",
     "Probit",
     "agreement",
     "auc",
