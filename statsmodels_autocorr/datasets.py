@@ -1,16 +1,18 @@
 """Synthetic conversations with known dependence and known effects."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from .arrays import Array
-from .options import check_count, check_share
+from .hints import Seed
+from .options import check_choice, check_count, check_share
 
-# The paper's families, each with its lag-1 autocorrelation and a number of metrics. They total 66.
+# Schessl's (2026) families, each with its lag-1 autocorrelation and a number of metrics. They total 66.
 PAPER_FAMILIES = {
     "velocity": (0.06, 6),
     "compression": (0.11, 4),
@@ -58,20 +60,22 @@ class _Turns:
         return (self.series(rho, levels) > -special.ndtri(prevalence)).astype(int)
 
 
-def _paper_lengths(quantiles: Array, spread: float = 0.97) -> Array:
+def paper_lengths(quantiles: Array, spread: float = 0.97) -> Array:
+    """Conversations' lengths at some quantiles: log-normal, as in the corpus of Schessl (2026)."""
     return np.clip(36 * np.exp(spread * special.ndtri(quantiles)), 11, 507)
 
 
 def conversations(
     n_groups: int = 200,
-    turns: Any = None,
+    turns: ArrayLike | None = None,
     *,
     metric_rho: float = 0.7,
     label_rho: float = 0.7,
     levels: float = 0.0,
     prevalence: float = 0.25,
+    label_per: Literal["turn", "conversation"] = "turn",
     effect: float = 0.0,
-    rng: Any = 0,
+    rng: Seed = 0,
 ) -> pd.DataFrame:
     """Conversations with one metric and one 0/1 label.
 
@@ -80,7 +84,7 @@ def conversations(
     n_groups : int, default 200
         The number of conversations.
     turns : int or array_like, optional
-        Their lengths. By default log-normal with median 36, cut to 11 to 507, as in the paper's corpus.
+        Their lengths. By default log-normal with median 36, cut to 11 to 507, as in Schessl's (2026) corpus.
     metric_rho : float, default 0.7
         The lag-1 autocorrelation of the metric's Gaussian noise, whose variance is 1. At 1 it is a random walk.
     label_rho : float, default 0.7
@@ -89,6 +93,9 @@ def conversations(
         The share of each of the two series' variance that is a conversation's own level.
     prevalence : float, default 0.25
         The expected share of labelled turns.
+    label_per : {"turn", "conversation"}
+        With ``"conversation"``, each conversation is labelled whole with probability ``prevalence``, as in an A/B
+        test, and ``label_rho`` plays no part.
     effect : float, default 0
         What a label adds to the metric.
     rng : int or numpy.random.Generator, default 0
@@ -97,20 +104,27 @@ def conversations(
     -------
     DataFrame
         With the columns ``conv``, ``turn``, ``metric`` and ``label``.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> sma.datasets.conversations(30, 10, effect=0.2).shape
+    (300, 4)
     """
     if not (-1 < metric_rho <= 1 and -1 < label_rho < 1 and 0 <= levels <= 1):
         raise ValueError("metric_rho must lie in (-1, 1], label_rho in (-1, 1), and levels in [0, 1].")
     generator, n_groups = np.random.default_rng(rng), check_count("n_groups", n_groups)
-    lengths = _paper_lengths(generator.random(n_groups)).round() if turns is None else np.asarray(turns)
+    lengths = paper_lengths(generator.random(n_groups)).round() if turns is None else np.asarray(turns)
     if lengths.size not in (1, n_groups) or (lengths < 1).any() or (lengths % 1).any():
         raise ValueError(f"turns must be one whole number above 0, or one for each of the {n_groups} conversations.")
     grid = _Turns(np.broadcast_to(lengths, n_groups).astype(int), generator)
-    label = grid.label(label_rho, levels, check_share("prevalence", prevalence))
+    is_fixed = check_choice("label_per", label_per, ("turn", "conversation")) == "conversation"
+    label = grid.label(label_rho, 1 if is_fixed else levels, check_share("prevalence", prevalence))
     return grid.frame(metric=grid.series(metric_rho, levels) + effect * label, label=label)
 
 
-def appendix_d(r: float = 0.10, rng: Any = 0) -> pd.DataFrame:
-    """The paper's demonstration data: 100 conversations of 30 to 500 turns, 20 at each of five autocorrelations.
+def appendix_d(r: float = 0.10, rng: Seed = 0) -> pd.DataFrame:
+    """Schessl's (2026) demonstration: 100 conversations of 30 to 500 turns, 20 at each of five autocorrelations.
 
     The metric is AR(1) with shocks of variance 1. The label is 1 where the metric plus noise is above 0, and the
     noise is set so that the pooled correlation is ``r`` in expectation.
@@ -125,6 +139,12 @@ def appendix_d(r: float = 0.10, rng: Any = 0) -> pd.DataFrame:
     -------
     DataFrame
         With the columns ``conv``, ``turn``, ``rho``, ``metric`` and ``label``.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> sma.datasets.appendix_d().conv.nunique()
+    100
     """
     if not 1e-6 < r <= 0.7:
         raise ValueError(f"r must be above 0 and at most 0.7, not {r}.")
@@ -166,9 +186,9 @@ class Corpus:
 
 
 def paper_corpus(
-    *, n_real: int = 40, effect: float = 0.25, label_rho: float = 0.85, levels: float = 0.05, rng: Any = 0
+    *, n_real: int = 40, effect: float = 0.25, label_rho: float = 0.85, levels: float = 0.05, rng: Seed = 0
 ) -> Corpus:
-    """A corpus of the paper's shape: 11,639 turns in 202 conversations, 66 metrics in 12 families, and 3 labels.
+    """A corpus like Schessl's (2026): 11,639 turns in 202 conversations, 66 metrics in 12 families, and 3 labels.
 
     Parameters
     ----------
@@ -183,10 +203,17 @@ def paper_corpus(
     Returns
     -------
     Corpus
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> corpus = sma.datasets.paper_corpus()
+    >>> len(corpus.data), len(corpus.metrics), int(corpus.truth.real.sum())
+    (11639, 66, 40)
     """
     generator, quantiles = np.random.default_rng(rng), (np.arange(202) + 0.5) / 202
-    spread = optimize.brentq(lambda spread: _paper_lengths(quantiles, spread).sum() - 11_639, 0.5, 2)
-    lengths = np.diff(_paper_lengths(quantiles, spread).cumsum().round(), prepend=0).astype(int)
+    spread = optimize.brentq(lambda spread: paper_lengths(quantiles, spread).sum() - 11_639, 0.5, 2)
+    lengths = np.diff(paper_lengths(quantiles, spread).cumsum().round(), prepend=0).astype(int)
     grid = _Turns(generator.permutation(lengths), generator)
     labels = {
         name: grid.label(label_rho, levels, share)

@@ -1,0 +1,70 @@
+"""Power from a pilot, as a method of a result."""
+
+from ..exceptions import OptionError
+from ..sequential.pilot import PilotPlan, plan_from_pilot
+from ..sequential.plan import DEFAULT_POWER, Question
+from .analysis import Result
+from .hypotheses import Hypothesis, constraints
+
+
+def power(
+    self: Result,
+    term: Hypothesis,
+    *,
+    effect: float | None = None,
+    n_groups: int | None = None,
+    power: float = DEFAULT_POWER,
+    alpha: float = 0.05,
+) -> PilotPlan:
+    """Plan a study of more conversations like these, from one term's clustered error and df.
+
+    Give ``effect`` to find the conversations needed, ``n_groups`` for the smallest detectable effect, or both for the
+    power. The pilot's own estimate plays no part.
+
+    Parameters
+    ----------
+    term : str or array_like
+        A term, or one contrast as in ``t_test``, such as ``"a - b"``.
+    effect : float, optional
+        The smallest true distance from the null that matters, in the coefficient's units: log odds in a logit.
+    n_groups : int, optional
+        The number of conversations in the study, or of whatever else ``groups`` names.
+    power : float, default 0.8
+        The wanted chance of a significant result.
+    alpha : float, default 0.05
+        The level of the two-sided test.
+
+    Returns
+    -------
+    PilotPlan
+        With ``effect``, ``n_groups``, ``power``, ``alpha``, ``range`` and ``plot()``.
+
+    Notes
+    -----
+    A pilot of G₀ conversations with error s₀ on ν₀ df gives, for G conversations, s = s₀√(G₀/G) and
+    ν + 1 = (ν₀ + 1)G/G₀. The power is that of the t test on ν df with noncentrality effect/s. If the fit's
+    ``cov_type`` is not robust, the default error is used.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> pilot = smf.ols("metric ~ label", sma.datasets.conversations(40, 20), groups="conv").fit()
+    >>> plan = pilot.power("label", effect=0.1)
+    >>> plan.range[0] < plan.n_groups < plan.range[1]
+    True
+    """
+    question = Question.checked(effect, n_groups, power, alpha)
+    inference = self._inference.robust
+    statistic = inference.fit.statistic
+    if statistic.two_way:
+        raise OptionError(
+            "power scales one number of clusters, so it has no two-way form. Fit with one column in groups."
+        )
+    if not inference.covariance.clustered:
+        inference = inference.analysis.default
+    matrix, _ = constraints(inference, term)
+    if len(matrix) != 1:
+        raise ValueError("power takes one term or contrast. Plan for each in turn, and take the largest size.")
+    name = term if isinstance(term, str) else "the contrast"
+    return plan_from_pilot(inference.estimates(matrix), int(statistic.n_groups), name, question)

@@ -1,0 +1,58 @@
+"""The anytime-valid t test of Lindon, Ham, Tingley and Bojinov, with conversations as its units.
+
+After G conversations, with r = g/(g + G), a t statistic on ν degrees of freedom gives the evidence
+
+    E = √r · ((1 + t²/ν) / (1 + r t²/ν))^((ν + 1)/2).
+
+Under the null, E ever reaches 1/α with probability at most α (Ville's inequality). For clustered errors that holds
+asymptotically. As in a fit, a null is rejected only if the sandwich and each of the guard's tests that applies reject.
+"""
+
+import numpy as np
+
+from ..arrays import Array, ratio
+from ..inference.estimates import Estimates
+
+# With g = planned / 8.2, a 95% interval is as narrow as it can be at the planned number of conversations.
+PLANNED_OVER_G = 8.2
+
+
+def prior_share(n_groups: int, planned: int) -> float:
+    """r = g/(g + G)."""
+    g = planned / PLANNED_OVER_G
+    return g / (g + n_groups)
+
+
+def log_evidence(t: Array, df: Array, r: float) -> Array:
+    """log E."""
+    return np.log(r) / 2 + (df + 1) / 2 * (np.log1p(t**2 / df) - np.log1p(r * t**2 / df))
+
+
+def boundary(alpha: float, df: Array, r: float) -> Array:
+    """The |t| at which E = 1/α; infinite where no t gives so much evidence.
+
+    With k = (α²r)^(1/(ν + 1)), it solves t² = ν(1 − k)/(k − r).
+    """
+    log_k = np.log(alpha**2 * r) / (df + 1)
+    return np.sqrt(ratio(-df * np.expm1(log_k), np.maximum(np.exp(log_k) - r, 0)))
+
+
+def pvalues(estimates: Estimates, r: float) -> Array:
+    """min(1, 1/E) against 0 at one look; 1 where there is no test."""
+    effect = estimates.effect
+    evidence = log_evidence(ratio(effect, estimates.se), estimates.df, r)
+    for rival in estimates.rivals:
+        applies = np.where(effect > 0, rival.lower, rival.upper)
+        own = log_evidence(ratio(effect, rival.se), rival.df, r)
+        evidence = np.where(applies, np.fmin(evidence, own), evidence)
+    return np.exp(-np.fmax(evidence, 0))
+
+
+def limits(estimates: Estimates, r: float, alpha: float) -> tuple[Array, Array]:
+    """The least and greatest nulls with E < 1/α at one look; infinite where there is no test."""
+    below = above = estimates.se * boundary(alpha, estimates.df, r)
+    for rival in estimates.rivals:
+        width = rival.se * boundary(alpha, rival.df, r)
+        below = np.where(rival.lower, np.fmax(below, width), below)
+        above = np.where(rival.upper, np.fmax(above, width), above)
+    return np.fmax(estimates.effect - below, -np.inf), np.fmin(estimates.effect + above, np.inf)

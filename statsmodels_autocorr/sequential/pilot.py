@@ -1,0 +1,83 @@
+"""A plan that scales a pilot's clustered error and degrees of freedom."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import stats
+
+from ..inference.estimates import Estimates
+from ..report import sequential_plots, sequential_text
+from ..report.table import Text
+from .plan import Plan, Question, ScaledTest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+RANGE_LEVEL = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PilotPlan(Plan):
+    """A plan from a pilot: the result of a fit's ``power``.
+
+    Attributes
+    ----------
+    effect, n_groups, power, alpha, solved_for
+        As in :class:`Plan`.
+    range : tuple of two numbers
+        The least and greatest values of what was solved for, over a 95% interval for the pilot's error.
+    term : str
+    pilot_n_groups : int
+    """
+
+    range: tuple[float, float]
+    term: str
+    pilot_n_groups: int
+    _extremes: tuple[ScaledTest, ScaledTest] = field(kw_only=True)
+
+    def summary(self) -> Text:
+        """The plan and its range in words."""
+        answer = sequential_text.plan_sentence(self.effect, self.n_groups, self.power, self.alpha, self.solved_for)
+        doubt = sequential_text.range_sentence(self.term, self.pilot_n_groups, self.solved_for, self.range)
+        return sequential_text.paragraphs(answer, doubt)
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Plot the power against the number of conversations, with the range that the pilot leaves open.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        sizes = self._sizes_to_plot()
+        middle, high, low = (each.power(self.effect, sizes, self.alpha) for each in (self._curve, *self._extremes))
+        return sequential_plots.power_with_range(sizes, middle, low, high, self.effect, (self.n_groups, self.power), ax)
+
+
+def plan_from_pilot(estimate: Estimates, pilot_n_groups: int, term: str, question: Question) -> PilotPlan:
+    """Scale one estimate's error and df from the pilot's conversations to any number.
+
+    The range takes ν s²/σ² to be χ² on the pilot's ν degrees of freedom. Where the guard doubts the sandwich's error s,
+    its cautious end starts from the largest of the guard's errors.
+    """
+    se, df = estimate.se.item(), estimate.df.item()
+    if not (se > 0 and df > 0):
+        raise ValueError(
+            f"{term} has no clustered error in the pilot, so there is nothing to scale. Use a larger pilot."
+        )
+    guard_errors = [rival.se.item() for rival in estimate.rivals if (rival.lower | rival.upper).any()]
+    errors = np.array([se, np.nanmax([se, *guard_errors])])
+    errors *= np.sqrt(df / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], df))
+
+    curve = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups)
+    best, worst = (replace(curve, unit_se=error * np.sqrt(pilot_n_groups)) for error in errors)
+    answer = question.answer(curve)
+    place = ("effect", "n_groups", "power").index(question.unknown)
+    low, high = sorted(question.answer(each)[place] for each in (best, worst))
+    facts = (question.alpha, question.unknown, (low, high), term, pilot_n_groups)
+    return PilotPlan(*answer, *facts, _curve=curve, _extremes=(best, worst))
