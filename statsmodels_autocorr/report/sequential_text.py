@@ -22,7 +22,7 @@ def _percent(share: float) -> str:
 def plan_sentence(effect: float, n_groups: int, power: float, alpha: float, solved_for: str) -> str:
     test = f"(two-sided, alpha = {alpha:g})"
     return {
-        "n_groups": f"An effect of {effect:g} needs {n_groups:,} conversations, which give {_percent(power)} power {test}.",
+        "n_groups": f"An effect of {effect:g} needs {n_groups:,} conversations, for {_percent(power)} power {test}.",
         "effect": f"With {n_groups:,} conversations, an effect of {effect:.3g} has {_percent(power)} power {test}.",
         "power": f"With {n_groups:,} conversations, an effect of {effect:g} has {_percent(power)} power {test}.",
     }[solved_for]

@@ -24,8 +24,8 @@ def prior_share(n_groups: int, planned: int) -> float:
 
 
 def log_evidence(t: Array, df: Array, r: float) -> Array:
-    """log E."""
-    return np.log(r) / 2 + (df + 1) / 2 * (np.log1p(t**2 / df) - np.log1p(r * t**2 / df))
+    """log E. The ratio in E is 1 + (1 − r)/(r + ν/t²), which holds for an infinite t too."""
+    return np.log(r) / 2 + (df + 1) / 2 * np.log1p((1 - r) / (r + ratio(df, t**2)))
 
 
 def boundary(alpha: float, df: Array, r: float) -> Array:

@@ -72,7 +72,7 @@ def _lengths(turns: ArrayLike | None) -> Array:
     is_valid = lengths.size and lengths.dtype.kind in "iuf" and np.isin(lengths, np.arange(1, MOST_TURNS + 1)).all()
     if not is_valid:
         raise OptionError(
-            f"turns must be a whole number from 1 to {MOST_TURNS:,}, or a list of them. For longer conversations, fit a "
+            f"turns must be a whole number from 1 to {MOST_TURNS:,}, or a list of them. For longer ones, fit a "
             "pilot and use its power method."
         )
     return lengths.astype(int)

@@ -23,8 +23,9 @@ from ..inference.statistic import Statistic
 from ..shards import Shards
 from .plan import ScaledTest
 
-# The sizes at which studies are simulated, and how many of each.
-SIMULATED_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128])
+# The sizes at which studies are simulated, up to the first with ENOUGH_DF, and how many of each.
+SIMULATED_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024])
+ENOUGH_DF = 30
 N_STUDIES = 4_000
 # They are drawn from a pool of conversations with about this many turns in all.
 POOL_TURNS, SMALLEST_POOL, LARGEST_POOL = 500_000, 2_000, 20_000
@@ -103,7 +104,7 @@ class Assumptions:
 
 
 def _slopes(products: Array) -> Estimates:
-    """The slope, with its CR2 error and df, in each of several studies. Axis 1 of ``products`` has the conversations."""
+    """The slope, with its CR2 error and df, in several studies. Axis 1 of ``products`` has the conversations."""
     n_studies, n_groups = products.shape[:2]
     totals = products.sum(axis=1)
     to_params = np.linalg.inv(np.linalg.cholesky(totals[:, :2, :2])).mT
@@ -132,9 +133,10 @@ class SimulatedTest:
         information, scores = self.pool[:, 1, 1], self.pool[:, 1, 2]
         df_share = information.mean() ** 2 / (information**2).mean()
         self.large_sample = ScaledTest(np.sqrt(assumptions.unit_variance()), df_share)
+        self._sizes = SIMULATED_SIZES[: self.large_sample.df(SIMULATED_SIZES).searchsorted(ENOUGH_DF) + 1]
         # The simulated studies are measured against the pool's own error, so that its luck cancels.
-        spread = scores - information * scores.sum() / information.sum()
         self._pool_slope = scores.sum() / information.sum()
+        spread = scores - information * self._pool_slope
         self._pool_unit_se = np.sqrt((spread**2).mean()) / information.mean()
         self._thresholds: dict[tuple[int, float], Array] = {}
 
@@ -146,8 +148,8 @@ class SimulatedTest:
         return np.clip(self.large_sample.power(effect, n_groups, alpha) + correction, 0, 1)
 
     def _correction(self, noncentrality: float, n_groups: float, alpha: float) -> float:
-        above = int(SIMULATED_SIZES.searchsorted(n_groups))
-        near = SIMULATED_SIZES[max(above - 1, 0) : above + 1][::-1]
+        above = int(self._sizes.searchsorted(n_groups))
+        near = self._sizes[max(above - 1, 0) : above + 1][::-1]
         excess = [self._excess(noncentrality, int(size), alpha) for size in near]
         return float(np.interp(1 / n_groups, [0, *(1 / near)], [0, *excess]))
 

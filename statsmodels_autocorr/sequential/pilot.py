@@ -74,10 +74,18 @@ def plan_from_pilot(estimate: Estimates, pilot_n_groups: int, term: str, questio
     errors = np.array([se, np.nanmax([se, *guard_errors])])
     errors *= np.sqrt(df / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], df))
 
-    curve = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups)
+    curve = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups, least_df=1 - 1e-9)
     best, worst = (replace(curve, unit_se=error * np.sqrt(pilot_n_groups)) for error in errors)
     answer = question.answer(curve)
     place = ("effect", "n_groups", "power").index(question.unknown)
     low, high = sorted(question.answer(each)[place] for each in (best, worst))
-    facts = (question.alpha, question.unknown, (low, high), term, pilot_n_groups)
-    return PilotPlan(*answer, *facts, _curve=curve, _extremes=(best, worst))
+    return PilotPlan(
+        *answer,
+        question.alpha,
+        question.unknown,
+        (low, high),
+        term,
+        pilot_n_groups,
+        _curve=curve,
+        _extremes=(best, worst),
+    )

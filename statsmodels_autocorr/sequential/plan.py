@@ -34,6 +34,7 @@ class ScaledTest:
 
     unit_se: float  # the standard error times √G
     df_share: float  # (df + 1)/G
+    least_df: float = -1  # a study that would have fewer has too few conversations for any test
 
     def se(self, n_groups: ArrayLike) -> Array:
         return np.asarray(self.unit_se / np.sqrt(n_groups))
@@ -46,7 +47,9 @@ class ScaledTest:
         df = self.df(n_groups)
         noncentrality = np.minimum(abs(effect) / self.se(n_groups), SURE)
         limit = critical(alpha, df)
-        return np.minimum(stats.nct.sf(limit, df, noncentrality) + stats.nct.sf(limit, df, -noncentrality), 1)
+        both_tails = stats.nct.sf(limit, df, noncentrality) + stats.nct.sf(limit, df, -noncentrality)
+        has_test = self.df_share * np.asarray(n_groups) - 1 >= self.least_df
+        return np.where(has_test, np.minimum(both_tails, 1), 0)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def assert_equals_fit(monitor, d, rtol=1e-9, **options):
         "metric ~ label * x + model",
         "metric ~ 0 + x + label",
         "metric ~ 0 + model + flag",
-        "flag ~ C(label) + np.log(words) + I((words + 5000) ** 6 / 1e20)",
+        "flag ~ C(label) + np.log(words) + I(words**2 / 100)",
         "I(metric > 0) ~ C(model, Treatment('b')):x + I((x > 0) & flag) + I(model == 'c')",
         "np.sqrt(metric) ~ C(model, Sum) + C(words // 150) + abs(Q('x')) + np.clip(x, -1, 0.5)",
         "metric ~ (label + x + C(model, levels=['c', 'a', 'b'])) ** 2",
@@ -108,6 +108,10 @@ def test_an_interaction_with_a_timestamp_equals_the_centred_fit(data):
     res = smf.ols("metric ~ stamp * label", data.assign(stamp=data.stamp - 1.7e9), **KEYS).fit()
     slopes = ["stamp", "stamp:label"]
     assert_allclose(table.loc[slopes, ["estimate", "se"]].T, [res.params[slopes], res.bse[slopes]], 1e-6)
+
+
+def test_powers_of_integers_do_not_overflow(data):
+    assert_equals_fit(watched("metric ~ I(words**9 / 1e20)", by_turn(data)), data.astype({"words": float}))
 
 
 def test_series_within_groups(data):
@@ -328,7 +332,12 @@ def test_the_boundary_is_lowest_for_the_planned_size():
 
 @pytest.mark.parametrize(
     "formula",
-    ["np.exp(1.5 * metric) ~ rare + x", "I(x < 2.3) ~ I(turn % 2)", "I(metric > 0) ~ I(conv > 37)", "I(x > 1.7) ~ 1"],
+    [
+        "np.exp(1.5 * metric) ~ rare + x",
+        "I(x < 2.3) ~ I(turn % 2)",
+        "I((metric > 0) | (conv > 37)) ~ I(conv > 37)",
+        "I(x > 1.7) ~ 1",
+    ],
 )
 def test_the_guard_is_the_fits(data, formula):
     monitor = watched(formula, by_turn(data))
@@ -345,7 +354,7 @@ def test_the_guard_is_the_fits(data, formula):
     once, r = watched(formula, [data]).table, anytime.prior_share(40, 40)
     for limit in (once.ci_low, once.ci_high):
         at_limit = ours.centred_on(ours.effect - limit.to_numpy())
-        assert_allclose(anytime.pvalues(at_limit, r), 0.05)
+        assert_allclose(anytime.pvalues(at_limit, r)[np.isfinite(limit)], 0.05)
     deciding = ours.deciding_test()
     assert (once.p_anytime >= np.minimum(1 / evidence(deciding.statistic, deciding.df, r), 1) - 1e-9).all()
 
