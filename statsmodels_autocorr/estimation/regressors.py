@@ -79,6 +79,15 @@ class Regressors:
             return matrix
         return linalg.null_space(constant[None, columns]).T @ matrix
 
+    def on_reported(self, rows: Array) -> Array:
+        """Rows over all the columns as rows over the coefficients, with the columns that have none simply left out."""
+        return rows[:, self.basis.kept]
+
+    @property
+    def last_shown(self) -> str:
+        """The coefficient that a figure shows by default."""
+        return self.names[np.flatnonzero(self.shown)[-1]]
+
     def restrict(self, rows: Array) -> Array:
         """Rows over all the columns as rows over the kept ones; NaN where that would change their meaning."""
         if not self.basis.dropped:

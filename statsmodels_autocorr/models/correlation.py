@@ -23,6 +23,7 @@ from ..inference import pearson
 from ..inference.bootstrap import Resampling
 from ..inference.covariances import Bootstrap, Covariance
 from ..inference.estimates import Estimates
+from ..inference.pearson_sums import large_factors, pearson_sums
 from ..options import check_choice, check_flag, listing
 from ..report.summary import basic_summary
 from ..results import inherited
@@ -41,7 +42,9 @@ class CorrelationAnalysis(Analysis):
 
     def __init__(self, fit: LeastSquaresFit, dependence: Dependence, resampling: Resampling) -> None:
         super().__init__(fit, dependence, resampling)
-        self.regression, self.jackknife = fit.statistic, pearson.Jackknife(fit.statistic)
+        extras = fit.designs.only().extras if fit.designs.in_memory else {}
+        factors = large_factors(extras["covar"]) if "covar" in extras else []
+        self.regression, self.sums = fit.statistic, pearson_sums(fit.statistic, factors)
 
     @cached_property
     def params(self) -> Array:
@@ -56,14 +59,14 @@ class CorrelationAnalysis(Analysis):
         if not np.array_equal(matrix, [[1]]):
             raise ValueError(f"A correlation has one term. Test it as in '{self.fit.names[0]} = 0.1'.")
         if isinstance(covariance, Bootstrap):
-            return pearson.bootstrap(self.regression, self.resampling)
-        slope = super().estimates(covariance, matrix)
+            return self.sums.bootstrap(self.resampling)
+        slope = covariance.estimates(pearson.whitened_slope(self.regression))
         if covariance.robust:
-            return pearson.RobustCorrelation.of(self.jackknife, slope)
+            return pearson.RobustCorrelation.of(self.sums, slope)
         return pearson.IndependentCorrelation.of(self.regression, slope)
 
     def params_without(self) -> Array:
-        return pearson.without_each(self.regression)[self.one_way_groups("group_influence").by_id, None]
+        return self.sums.without_each()[self.one_way_groups("group_influence").by_id, None]
 
 
 class CorrelationResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=LikelihoodResultsWrapper):

@@ -245,7 +245,7 @@ def t_test_pairwise(
         frame[f"pvalue-{each}"], frame[f"reject-{each}"] = adjusted, reject
     level_rows = np.zeros((len(levels), len(regressors.all_names)))
     level_rows[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding
-    whitened = self._inference.analysis.contrasts(level_rows[:, regressors.basis.kept]).whitened
+    whitened = self._inference.analysis.contrasts(regressors.on_reported(level_rows)).whitened
     differences = np.eye(len(levels))[second] - np.eye(len(levels))[first]
     family = simultaneous(estimates, self._inference.covariance.between(whitened), differences, alpha)
     frame["pvalue-maxt"], frame["Simult. Low"], frame["Simult. Upp."] = family.adjusted, *family.intervals.T

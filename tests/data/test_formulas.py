@@ -221,3 +221,10 @@ def test_levels_that_differ_by_case_or_spaces_are_both_shown(df, term, twin, eng
     with pytest.warns(AutocorrWarning, match="differ only by case or spaces") as caught:
         params(f"metric ~ {term}", df.assign(tone=df.tone.mask(df.x > 1, twin)))
     assert repr(twin) in str(caught[0].message) and "'warm'" in str(caught[0].message)
+
+
+def test_a_power_of_a_column_that_is_a_factor_too_does_not_overflow(df):
+    df["size"] = 10**7 * (1 + df.conv % 3)
+    res = smf.ols("metric ~ C(size) + x:I(size**3)", df, groups="conv").fit()
+    want = smf.ols("metric ~ C(size) + x:cube", df.assign(cube=df["size"].astype(float) ** 3), groups="conv").fit()
+    assert list(res.pvalues) == approx(list(want.pvalues))

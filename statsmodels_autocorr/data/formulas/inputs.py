@@ -193,16 +193,24 @@ def as_text_or_numbers(values: pd.Series) -> pd.Series:
     return values
 
 
+def _largest(values: pd.Series) -> int:
+    """The largest size of an integer column's values; 0 for any other column."""
+    return max(int(values.max()), -int(values.min())) if values.dtype.kind in "iu" and values.notna().any() else 0
+
+
+def _may_overflow(values: pd.Series, degree: float) -> bool:
+    return _largest(values).bit_length() * degree > 60
+
+
 def computable(formula: Formula, name: str, values: pd.Series) -> pd.Series:
     """A column in a type on which arithmetic and comparisons are safe."""
-    if values.dtype.kind in "iu" and values.notna().any():
-        largest = max(int(values.max()), -int(values.min()))
-        if name in formula.degrees and (largest > 2**12 or largest.bit_length() * formula.degrees[name] > 60):
-            # Powers of large integers overflow without a word.
-            return plain(values).astype(float)
-        if largest >= 2**53 and values.hasnans:
-            # As floats, neighbouring ids would merge.
-            return values
+    largest = _largest(values)
+    if name in formula.degrees and (largest > 2**12 or _may_overflow(values, formula.degrees[name])):
+        # Powers of large integers overflow without a word.
+        return plain(values).astype(float)
+    if largest >= 2**53 and values.hasnans:
+        # As floats, neighbouring ids would merge.
+        return values
     return as_text_or_numbers(plain(values))
 
 
@@ -216,8 +224,9 @@ def prepared(formula: Formula, inputs: Inputs) -> Inputs:
 def _prepared(formula: Formula, name: str, values: Any) -> pd.Series:
     factors = [*formula.response, *formula.regressors]
     is_coded = any(syntax.callee(node) == "C" and syntax.bare_name(syntax.coded(node)) == name for node in factors)
-    # As floats, the levels of C(turn) would be named 1.0, 2.0 and so on: worth it only for a high power.
-    if formula.degrees.get(name, 0) > (UNKNOWN_DEGREE if is_coded else 0):
+    degree = formula.degrees.get(name, 0)
+    # As floats, the levels of C(turn) would be named 1.0, 2.0 and so on: worth it only if a power may overflow.
+    if degree and (not is_coded or (degree != UNKNOWN_DEGREE and _may_overflow(values, degree))):
         values = computable(formula, name, values)
     values = plain(values)
     if values.dtype.kind in "biuf":
