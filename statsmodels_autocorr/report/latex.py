@@ -39,7 +39,9 @@ def as_latex(grid: Grid) -> str:
     else:
         tabular = _environment("tabular", [*head, *_body(grid), *foot], grid.alignment)
         if title or grid.wide:
-            latex = _environment("table*" if grid.wide else "table", ["\\centering", *title, size + tabular])
+            latex = _environment(
+                "table*" if grid.wide else "table", ["\\centering", *title, "\\smallskip", size + tabular]
+            )
         else:
             latex = "{" + size + tabular + "}"
     return latex_stand_ins(latex) + latex + "\n"

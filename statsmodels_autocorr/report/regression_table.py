@@ -16,7 +16,7 @@ from .text import format_faithfully, format_number, format_p
 
 BELOW = ("se", "ci", "p", "df")
 OTHER_PVALUES = {"naive": "naive", "chelton": "Chelton", "boot": "bootstrap", "final": "final"}
-GUARD_NOTE = "† The small-sample guard widened this p-value and interval; the error is unchanged."
+GUARD_NOTE = "† The guard moved this p-value and interval, but not the error."
 
 
 @dataclass(frozen=True)
