@@ -158,8 +158,8 @@ def _values(function: UserStatistic, frame: pd.DataFrame, labels: pd.Index) -> A
     except Exception as error:
         error.add_note("The function failed on a draw of conversations. Let it give NaN where a draw has no value.")
         raise
-    if isinstance(value, float) and len(labels) == 1:
-        return np.array([value])
+    if isinstance(value, float | np.ndarray) and np.size(value) == len(labels):
+        return np.array(value, float).ravel()
     series = _as_series(value, getattr(function, "__name__", ""))
     return (series if series.index.equals(labels) else series.reindex(labels)).to_numpy()
 

@@ -111,13 +111,21 @@ class Jackknife:
         return self._measurement(estimates, found.contributions, undefined)
 
     def chance_corrected(self, statistic: Callable[[Tallies, Array], Array], distances: Array) -> Measurement:
-        """A statistic 1 − D_o/D_e. A conversation carries it in proportion to its part of D_e."""
-        pooled = self.totals.pooled
-        carried = _between(self.tallies.pooled, distances, pooled[:, self.entries.cell])
-        found = self._errors(lambda tallies: statistic(tallies, distances), carried)
-        # A share j of turns on which the raters differ raises D_o/D_e by j over the chance that two ratings differ.
-        chance = 1 - ratio((pooled**2).sum(axis=0), self.totals.ratings**2)
-        share = pseudo_share(self.entries.count(), self.totals.turns, found.se * chance, found.cubes * chance**3)
+        """A statistic 1 − D_o/D_e, which the conversations that hold the rarer classes carry."""
+        entries, own, n_groups, n = self.entries, self.tallies.pooled, self.entries.count(), self.totals.turns
+        shares = ratio(self.totals.pooled, self.totals.ratings)
+        rarity = (distances @ shares)[:, entries.cell]
+        found = self._errors(lambda tallies: statistic(tallies, distances), (own * rarity**2).sum(axis=0))
+
+        # The chance that two ratings differ, and each conversation's contribution to half of it.
+        chance = 1 - (shares**2).sum(axis=0)
+        v = (own * (1 - shares - chance)[:, entries.cell]).sum(axis=0) / self.totals.ratings[entries.cell]
+        spread = np.sqrt(entries.by_cell(v**2))
+        # Disagreements may come in bursts, and so may the rare class, which matters as far as the raters disagree.
+        by_errors = pseudo_share(n_groups, n, found.se * chance, found.cubes * chance**3)
+        by_classes = np.where(spread > 1e-12, pseudo_share(n_groups, n, spread, entries.by_cell(v**3)), 0)
+        share = np.maximum(by_errors, by_classes * np.clip(1 - found.estimate, 0, 1))
+        # That share of turns, if the raters differ on all of them, raises D_o/D_e by this much.
         jump = np.minimum(ratio(share, chance), 1)
         estimates = BoundedEstimates(found.estimate, found.se, found.df, (), jump, -1.0, 1.0)
         return self._measurement(estimates, found.contributions, "all its ratings are of one class")

@@ -115,3 +115,12 @@ def test_refusals_name_the_cause(rated, change, options, message):
 def test_different_statistics_are_not_compared(rated):
     with pytest.raises(ValueError, match="truth= or by="):
         agreement(rated).pairs()
+
+
+def test_kappa_covers_when_a_rare_class_gathers_in_a_few_conversations():
+    rng = np.random.default_rng(0)
+    truth, noise = 0.85 * rng.normal(size=(2, 600, 20, 1)) + 0.53 * rng.normal(size=(2, 600, 20, 20))
+    run, conv, _ = np.indices(truth.shape).reshape(3, -1)
+    frame = {"run": run, "conv": conv, "human": truth.ravel() > 1.28, "judge": (truth + noise).ravel() > 1.81}
+    kappa, table = metrics.cohen_kappa_score(frame["human"], frame["judge"]), agreement(frame, by="run").table
+    assert ((table.ci_low <= kappa) & (kappa <= table.ci_high)).xs("kappa", level=1).mean() > 0.9

@@ -53,6 +53,15 @@ def test_an_unbounded_mean_is_the_default_of_ols_on_its_own_rows(df, score):
     assert found.guarded.any() == (score in ("count", "skewed"))
 
 
+@pytest.mark.parametrize("weights", ["uneven", "equal_groups"])
+@pytest.mark.parametrize("score", ["count", "wins"])
+def test_a_weighted_mean_is_the_default_of_wls(df, score, weights):
+    df["uneven"] = df.weight**3
+    fit = smf.wls(f"{score} ~ 1", df, groups="conv", weights=weights).fit()
+    row = sma.means(df, score, groups="conv", weights=weights).table.iloc[0]
+    assert [row.se, row.df, *row[LIMITS]] == approx([*fit.bse, *fit.df_inference, *fit.conf_int().iloc[0]])
+
+
 def test_a_perfect_score_has_wilsons_interval_on_the_conversations():
     frame = pd.DataFrame({"conv": np.repeat(range(30), 40), "passed": True})
     row = sma.means(frame, "passed", groups="conv").table.iloc[0]
@@ -171,6 +180,8 @@ def test_a_constant_with_no_bounds_has_no_interval_but_can_be_compared(bench):
         ({"score": np.full(800, np.nan)}, "None of the 800 rows"),
         ({"score": np.full(800, np.inf)}, "infinite"),
         ({"gold": np.r_[np.ones(200), np.full(600, np.nan)]}, "no label in model = best"),
+        ({"score": ["pass", "correct", "incorrect", "correct"] * 200}, "mixes kinds of answer"),
+        ({"score": ["3", "5", "no", "4"] * 200}, "mixes kinds of answer"),
         ({"alpha": 5}, "alpha"),
     ],
 )
