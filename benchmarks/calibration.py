@@ -420,18 +420,20 @@ def paired_cell(options, cell):
 
     def trial(rng):
         drawn = rng.integers(len(first), size=count)
-        if np.ptp(y := np.append(first[drawn], second[drawn])):
+        y, truth, low = np.append(first[drawn], second[drawn]), second.mean() - first.mean(), np.nan
+        if np.ptp(y):
             res = sma.OLS(y, X, groups=question).fit()
             for kind in ("CR2", "guarded"):
                 low, high = last(res.get_robustcov_results(kind))[1]
-                yield kind, not low <= second.mean() - first.mean() <= high
+                yield kind, low > truth or high < truth
+        yield "no interval", np.isnan(low)
 
     return rates(trial, options.runs, str(cell))
 
 
 def paired(pool, options):
-    best = pd.read_csv(options.data / "sycon_debate.csv").groupby("model").hold.mean().nlargest(4).index
-    cells = [(best[0], other, count) for other in best[1:] for count in (20, 50, 100)]
+    best = pd.read_csv(options.data / "sycon_debate.csv").groupby("model").hold.mean().nlargest(5).index
+    cells = [(best[a], best[b], count) for a, b in ((0, 1), (1, 2), (1, 4), (2, 3), (0, 4)) for count in (20, 50, 100)]
     names = [f"{first} and {second}, G={count}" for first, second, count in cells]
     table("Misses of paired differences near the ceiling", names, pool.map(partial(paired_cell, options), cells, 1))
 

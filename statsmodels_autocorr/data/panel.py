@@ -13,10 +13,9 @@ from scipy import sparse
 
 from ..arrays import Array, stable_order
 from ..hints import Variables
-from .ids import check_spaces, check_types, factorize, hash_ids, warn_of_twin_levels
+from .ids import check_spaces, check_types, factorize, warn_of_twin_levels
 from .source import Source, cut, odd_text, plain
 
-__all__ = ["Grouping", "Keys", "Panel", "Sequences", "factorize", "hash_ids"]
 
 ORDERED_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 AS_GIVEN = slice(None)

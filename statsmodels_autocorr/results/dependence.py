@@ -29,16 +29,11 @@ class Dependence:
         return MetricSums(*self.fit.metric_sums.value)  # type: ignore[misc]
 
     @cached_property
-    def _columns(self) -> list[int]:
-        place = {name: j for j, name in enumerate(self.fit.regressors.all_names)}
-        return [place[name] for name in self.fit.names]
-
-    @cached_property
     def _is_own_metric(self) -> Array:
         """Beside a two-valued response, a many-valued column is its own metric, unless it is made from the turn."""
         if len(self.fit.sample.response_values) != 2:
-            return np.zeros(len(self._columns), bool)
-        columns = dict(zip(self.fit.names, self._columns, strict=True))
+            return np.zeros(len(self.fit.regressors.columns), bool)
+        columns = dict(zip(self.fit.names, self.fit.regressors.columns, strict=True))
         regressors = self.fit.regressors
         many_valued = {name for name, j in columns.items() if self._sums.is_many_valued(j)}
         # A factor's columns are no measurements, however they are coded.
@@ -56,7 +51,9 @@ class Dependence:
 
     @property
     def _lag_one_sums(self) -> Array:
-        return np.where(self._is_own_metric[:, None], self._sums.by_column[self._columns], self._sums.default)
+        return np.where(
+            self._is_own_metric[:, None], self._sums.by_column[self.fit.regressors.columns], self._sums.default
+        )
 
     @property
     def rho1(self) -> Array:

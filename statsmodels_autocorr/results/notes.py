@@ -43,7 +43,7 @@ def _verdicts(inference: Inference, frame: pd.DataFrame, alpha: float) -> Iterat
     artefacts = shown & (frame.p_naive < alpha) & (inference.robust.test.pvalue >= alpha)
     if artefacts.any():
         # Where only the guard, or a more cautious covariance, objects, dependence is not the reason.
-        artefacts &= inference.analysis.default.coefficients.unguarded().test().pvalue >= alpha
+        artefacts &= inference.analysis.pooled.default.coefficients.unguarded().test().pvalue >= alpha
     if len(names := frame.index[artefacts]):
         yield f"Significant at {alpha:g} only if turns are treated as independent: {listing(names)}."
     if len(names := frame.index[shown & (frame.p_final < alpha)]):
