@@ -12,7 +12,7 @@ from ..shards import Shards
 from . import averaged
 from .crossed import CrossedDummies
 from .dummies import MAX_DENSE_LEVELS, Sweep
-from .group_scores import GroupScores
+from .group_scores import CELLS, GroupScores
 from .moments import CR2Block, LeverageBlock
 from .stacks import symmetric_power
 from .weighted import weighted_blocks, working_variance
@@ -69,6 +69,7 @@ class AbsorbedRows(WhitenedRows):
         self._sweep = Shards(sweep)
         self.splits = [Split.of(sweep.factors.needed, way, len(panel.ways) > 1) for way in self.groupings]
         self._leverage_blocks: dict[int, Sequence[LeverageBlock]] = {}
+        self._lone: dict[int, list[tuple[int, Array]]] = {}
 
     @property
     def weights(self) -> Array:
@@ -88,11 +89,17 @@ class AbsorbedRows(WhitenedRows):
         """The factors whose leverage is only allowed for on average, under some way of clustering."""
         return list(dict.fromkeys(each for split in self.splits if not split.fits_leverage for each in split.crossed))
 
-    def _shortfall(self, way: int, variances: Array | float = 1.0) -> Array:
-        split = self.splits[way]
-        return averaged.shortfall(
-            self.rows[:, :-1], self.groupings[way], split.swept, split.crossed, self.weights, variances
-        )
+    def _shortfall(self, way: int, weighted: bool = False) -> Array:
+        swept, _, crossed, _ = self.splits[way]
+        return averaged.shortfall(self.rows[:, :-1], self.groupings[way], swept, crossed, self.weights, weighted)
+
+    def _lone_by_refitting(self, way: int) -> list[tuple[int, Array]]:
+        if way not in self._lone:
+            found = averaged.lone_directions(
+                self.blocks(way), self.rows[:, :-1], self.groupings[way], self._sweep.only()
+            )
+            self._lone[way] = list(found)
+        return self._lone[way]
 
     def leverage_blocks(self, way: int = 0) -> Sequence[LeverageBlock]:
         if way not in self._leverage_blocks:
@@ -106,12 +113,16 @@ class AbsorbedRows(WhitenedRows):
         if split.fits_leverage:
             return list(CrossedDummies(split.swept, split.dummies, self.weights).blocks(self.rows, clusters))
         shortfall = averaged.in_range(self._shortfall(way))
-        lone = list(averaged.lone_directions(self.blocks(way), self.rows[:, :-1], clusters, self._sweep.only()))
+        lone = [] if way == CELLS else self._lone_by_refitting(way)
         return [averaged.AveragedBlock(block, shortfall, lone) for block in self.blocks(way)]
 
     def lone_projector(self, way: int) -> Array:
+        """Every sandwich asks for this, so it avoids the work that only CR2 and the jackknife need."""
+        nothing, split = np.zeros((self.p, self.p)), self.splits[way]
         if max(block.hat_traces().max() for block in self.blocks(way)) < LEAST_LONE_LEVERAGE:
-            return np.zeros((self.p, self.p))
+            return nothing
+        if split.crossed and not split.fits_leverage:
+            return sum((np.outer(direction, direction) for _, direction in self._lone_by_refitting(way)), nothing)
         return super().lone_projector(way)
 
     def _with_dummies(self) -> Array:
@@ -165,6 +176,6 @@ class WeightedAbsorbedRows(AbsorbedRows):
             return blocks
         # The scores' expected sum of squares is Ω here, so the shortfall is taken relative to that.
         root, inverse_root = symmetric_power(omega, 0.5), symmetric_power(omega, -0.5)
-        shortfall = averaged.in_range(inverse_root @ self._shortfall(0, self.weights) @ inverse_root)
+        shortfall = averaged.in_range(inverse_root @ self._shortfall(0, weighted=True) @ inverse_root)
         correction = root @ averaged.correction(shortfall, -0.5) @ inverse_root
         return [averaged.RescaledBlock(block, correction) for block in blocks]

@@ -23,39 +23,45 @@ GREATEST_SHORTFALL = 0.9
 SUSPECT_LEVERAGE = 0.1
 
 
-def shortfall(
-    q: Array,
-    groups: Grouping,
-    nested: list[Grouping],
-    crossed: list[Grouping],
-    weights: Array,
-    variances: Array | float,
-) -> Array:
-    """C, if the whitened errors have these ``variances`` V.
+class Cells:
+    """The pairs of a group and a factor's level that have rows."""
 
-    It is Σ_g Σ_l (t′r + r′t − v_l t′t)/(D′MD)_ll, where t and r are level l's rows of D_g′Q_g and D_g′M_g V_g Q_g, and
-    v_l is that level's mean variance.
+    def __init__(self, groups: Grouping, factor: Grouping) -> None:
+        keys = groups.codes * len(factor) + factor.codes
+        self.order = stable_order(keys)
+        self.edges = np.flatnonzero(np.diff(keys[self.order], prepend=-1, append=-1))
+        self.levels = factor.codes[self.order[self.edges[:-1]]]
+
+    def sum(self, entries: Array, values: Array) -> Array:
+        """Each cell's sum of entry times value. ``values`` has one row a turn."""
+        shape = (len(self.levels), len(entries))
+        return sparse.csr_array((entries[self.order], self.order, self.edges), shape=shape) @ values
+
+
+def shortfall(
+    q: Array, groups: Grouping, nested: list[Grouping], crossed: list[Grouping], weights: Array, weighted: bool
+) -> Array:
+    """C = Σ_g Σ_l t′t / (D′MD)_ll, where t is level l's row of t_g.
+
+    If ``weighted``, the whitened errors have the weights W as their variances. Then t′t becomes t′r + r′t − w̄ t′t,
+    where r is that row of D_g′M_g W_g Q_g, and w̄ is the level's mean of W under the same weights.
     """
     result = np.zeros((q.shape[1],) * 2)
     nested_dummies = unit_dummies(nested, weights)
-    scaled = q
-    if np.ndim(variances):
-        scaled = q * np.asarray(variances)[:, None]
-        scaled -= nested_dummies @ (nested_dummies.T @ scaled)
     for factor in crossed:
-        dummies = unit_dummies([factor], weights)
-        diagonal = 1 - ((nested_dummies.T @ dummies) ** 2).sum(axis=0)
-        entries = dummies.data / factor.spread(np.sqrt(np.where(diagonal > REDUNDANT, diagonal, np.inf)))
+        dummy, cells = unit_dummies([factor], weights).data, Cells(groups, factor)
+        diagonal = np.ones(len(factor))
+        for levels in nested:
+            shared = cells if len(levels) == len(groups) else Cells(levels, factor)
+            diagonal -= np.bincount(shared.levels, shared.sum(dummy, nested_dummies.data) ** 2)
+        scaled = dummy / factor.spread(np.sqrt(np.where(diagonal > REDUNDANT, diagonal, np.inf)))
 
-        cells = groups.codes * len(factor) + factor.codes
-        order = stable_order(cells)
-        starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
-        add_up = sparse.csr_array((entries[order], order, np.append(starts, len(q))), shape=(len(starts), len(q)))
-        t = add_up @ q
-        if np.ndim(variances):
-            r = add_up @ scaled
-            level_variances = factor.sum(dummies.data**2 * variances)[factor.codes[order[starts]]]
-            result += t.T @ r + r.T @ t - t.T * level_variances @ t
+        t = cells.sum(scaled, q)
+        if weighted:
+            wq = q * weights[:, None]
+            r = cells.sum(scaled, wq - nested_dummies @ (nested_dummies.T @ wq))
+            mean_weights = factor.sum(dummy**2 * weights)[cells.levels]
+            result += t.T @ r + r.T @ t - t.T * mean_weights @ t
         else:
             result += t.T @ t
     return result

@@ -25,8 +25,8 @@ from .stacks import LONE, complement_power
 
 # A conversation whose leverage may be above this is decomposed. For the others a power series converges fast.
 HEAVY = 0.4
-# The series stops once its next term is expected to be under this share of its first.
-SERIES_TOLERANCE = 1e-11
+# The series stops once its next term is expected to be under this share of its first, times the number of turns.
+SERIES_TOLERANCE = 1e-14
 
 
 class CrossedDummies:
@@ -159,8 +159,9 @@ class CrossedBlock(LeverageBlock):
         # (I − H)^x = Σ_k b_k H^k, with b_0 = 1 and b_(k+1) = b_k (k − x)/(k + 1).
         term = vectors * ((self._bounds <= HEAVY) & ~is_single)[self.owner, None]
         first = earlier = size = np.linalg.norm(term)
+        tolerance = SERIES_TOLERANCE * self.design.dummies.shape[0]
         for k in count():
-            if size * size <= SERIES_TOLERANCE * first * earlier:
+            if size * size <= tolerance * first * earlier:
                 break
             term = self._hat(term)
             term *= (k - exponent) / (k + 1)

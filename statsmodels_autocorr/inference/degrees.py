@@ -32,6 +32,7 @@ class DegreesOfFreedom:
         # Sums that are sure to be read share a pass over the shards with other work.
         defer = shards.defer if self._is_narrow else partial(Deferred, shards)
         self._moments = defer(pair_sums.loading_moments, np.eye(statistic.n_columns))
+        self._joint: dict[bytes, float] = {}
 
     @cached_property
     def _tensor(self) -> pair_sums.PairTensor:
@@ -52,6 +53,12 @@ class DegreesOfFreedom:
 
     def hotelling(self, contrasts: Array) -> float:
         """η = q(q + 1) / Σ_st Var V_st, with the contrasts scaled so that E V = I. It is the df of the HTZ test."""
+        # A summary tests all terms and then each factor, which is often the same test.
+        if (key := contrasts.tobytes()) not in self._joint:
+            self._joint[key] = self._hotelling(contrasts)
+        return self._joint[key]
+
+    def _hotelling(self, contrasts: Array) -> float:
         q = contrasts.shape[1]
         if self._is_narrow:
             mean = contrasts.T @ self._tensor.mean @ contrasts

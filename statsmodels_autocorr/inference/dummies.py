@@ -7,6 +7,7 @@ tables with one entry a turn.
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -39,11 +40,18 @@ def level_codes(factors: Sequence[Grouping]) -> Array:
     return np.column_stack([factor.codes + start for factor, start in zip(factors, starts, strict=False)])
 
 
+def _index_type(largest: int) -> type[np.signedinteger[Any]]:
+    """scipy keeps the integers that it is given, and is faster with short ones."""
+    return np.int32 if largest < 2**31 else np.int64
+
+
 def sparse_rows(values: Array, columns: Array, n_columns: int) -> sparse.csr_array:
     """The matrix whose row i has ``values[i]`` in ``columns[i]``."""
     n_rows, per_row = columns.shape
     entries = np.broadcast_to(values, columns.shape).ravel()
-    return sparse.csr_array((entries, columns.ravel(), np.arange(n_rows + 1) * per_row), shape=(n_rows, n_columns))
+    index_type = _index_type(max(columns.size, n_columns))
+    row_starts = np.arange(n_rows + 1, dtype=index_type) * per_row
+    return sparse.csr_array((entries, columns.ravel().astype(index_type), row_starts), shape=(n_rows, n_columns))
 
 
 def unit_dummies(factors: Sequence[Grouping], weights: Array) -> sparse.csr_array:
@@ -79,7 +87,7 @@ class Factors:
         codes = level_codes(self.others)
         in_order = codes if self.first.in_order else codes[self.first.order]
         row_starts = np.append(self.first.starts, len(codes)) * len(self.others)
-        index_type = np.int32 if codes.size < 2**31 else np.int64
+        index_type = _index_type(codes.size)
         return in_order.ravel().astype(index_type), row_starts.astype(index_type)
 
     def links(self, weights: Array) -> sparse.csr_array:

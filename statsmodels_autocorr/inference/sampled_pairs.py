@@ -5,7 +5,7 @@ larger than the conversations are long. Past a limit on the work, the sum over j
 probabilities in proportion to |H_j C|², and each term is divided by its probability (Horvitz and Thompson 1952).
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from .moments import CR2Block
 from .statistic import Statistic
 
 # Operations to spend, but on no fewer conversations j than this.
-BUDGET, FEWEST = 1.5e10, 8
+BUDGET, FEWEST = 5e9, 8
 # What one pair costs beyond its arithmetic, in operations.
-OVERHEAD = 3_000
+OVERHEAD = 10_000
 
 
 class LoadingFactors(NamedTuple):
@@ -31,13 +31,13 @@ class LoadingFactors(NamedTuple):
     signs: Array
 
 
-class Partner(NamedTuple):
-    """A conversation j that every other is paired with."""
+class Partners(NamedTuple):
+    """Some of the conversations j that every other is paired with."""
 
-    id: Hashable
+    ids: pd.Index
     signed_left: Array  # Z_j K
     right: Array  # Y_j
-    weight: float
+    weights: Array
 
 
 def _least_rows(block: CR2Block, contrasts: Array) -> tuple[Array, Array]:
@@ -79,33 +79,42 @@ def _sampling_weights(sizes: pd.Series, n_wanted: int) -> pd.Series:
     return 1 / probabilities[is_taken]
 
 
-def _partners(stacks: list[LoadingFactors], weights: pd.Series) -> list[Partner]:
-    return [
-        Partner(each.ids[g], each.left[g] * each.signs, each.right[g], weights[each.ids[g]])
-        for each in stacks
-        for g in np.flatnonzero(each.ids.isin(weights.index))
-    ]
+def _partners(stacks: list[LoadingFactors], weights: pd.Series) -> list[Partners]:
+    """Those that have a weight, joined as far as their shapes allow, since larger products run faster."""
+    by_rows: dict[int, list[Partners]] = {}
+    for each in stacks:
+        if (taken := each.ids.isin(weights.index)).any():
+            ids = each.ids[taken]
+            found = Partners(ids, each.left[taken] * each.signs, each.right[taken], weights.loc[ids].to_numpy())
+            by_rows.setdefault(each.left.shape[1], []).append(found)
+    joined = []
+    for alike in by_rows.values():
+        (first_ids, *other_ids), *arrays = zip(*alike, strict=True)
+        joined.append(Partners(first_ids.append(other_ids), *map(np.concatenate, arrays)))
+    return joined
 
 
-def _spreads(stack: LoadingFactors, partner: Partner) -> Iterator[Array]:
-    """tr(Γ_gj²) + (tr Γ_gj)² for each g of the stack."""
-    n_groups, n_rows, _ = stack.left.shape
-    for span in spans(n_groups, 2**17 // (n_rows * len(partner.right))):
-        left, right = stack.left[span], stack.right[span]
-        p = (left.reshape(-1, left.shape[-1]) @ partner.signed_left.T).reshape(len(left), n_rows, -1)
-        t = (right.reshape(-1, right.shape[-1]) @ partner.right.T).reshape(p.shape)
+def _pair_products(own: Array, others: Array) -> Array:
+    """M_g N_j′ for every g and j, indexed [g, j]."""
+    products = own.reshape(-1, own.shape[-1]) @ others.reshape(-1, others.shape[-1]).T
+    return products.reshape(*own.shape[:2], *others.shape[:2]).swapaxes(1, 2)
+
+
+def _spreads(stack: LoadingFactors, partners: Partners) -> Iterator[float]:
+    """Weighted sums of tr(Γ_gj²) + (tr Γ_gj)² over the partners j, for a few g at a time."""
+    places = stack.ids.get_indexer(partners.ids)
+    entries = stack.left.shape[1] * partners.right.shape[1] * len(places)
+    for span in spans(len(stack.ids), 2**17 // entries):
+        p = _pair_products(stack.left[span], partners.signed_left)
+        t = _pair_products(stack.right[span], partners.right)
         product = p @ t.mT
-        yield np.einsum("gij,gji->g", product, product) + np.einsum("gii->g", product) ** 2
+        spreads = np.einsum("gjab,gjba->gj", product, product) + np.einsum("gjaa->gj", product) ** 2
+        is_other = np.arange(span.start, span.stop)[:, None] != places
+        yield spreads.sum(axis=0, where=is_other) @ partners.weights
 
 
-def _weighted_spread(stacks: list[LoadingFactors], partners: list[Partner]) -> float:
-    result = 0.0
-    for stack in stacks:
-        places = stack.ids.get_indexer(pd.Index([partner.id for partner in partners], tupleize_cols=False))
-        for partner, place in zip(partners, places, strict=True):
-            spreads = np.concatenate(list(_spreads(stack, partner)))
-            result += partner.weight * spreads[np.arange(len(spreads)) != place].sum()
-    return result
+def _weighted_spread(stacks: list[LoadingFactors], partners: list[Partners]) -> float:
+    return float(sum(sum(_spreads(stack, each)) for stack in stacks for each in partners))
 
 
 def spread_between(statistic: Statistic, contrasts: Array) -> float:
