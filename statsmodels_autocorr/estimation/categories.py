@@ -10,6 +10,7 @@ from ..arrays import Array
 
 # Enough for a scale from 0 to 100.
 MAX_CATEGORIES = 101
+ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Categories:
     def of(cls, response: Array, name: str, levels: Sequence[Hashable]) -> "Categories":
         """``levels`` are the labels of a response of codes. Without them the numbers are their own labels."""
         values = np.sort(pd.unique(response))
+        if (values % 1).any():
+            # Means of several ratings can differ in their last digit alone.
+            values = values[np.diff(values, prepend=-np.inf) > ROUNDING * abs(values).max()]
+        if len(values) < 2:
+            raise ValueError(f"The response {name!r} is constant but for rounding, so there is nothing to explain.")
         if len(values) > MAX_CATEGORIES:
             raise ValueError(
                 f"The response {name!r} has {len(values):,} values, and ordinal takes at most {MAX_CATEGORIES} "
@@ -30,18 +36,19 @@ class Categories:
         if levels:
             scale, places = pd.Index(levels, name=name, tupleize_cols=False), values.astype(int)
             return cls(values, scale[places], scale.delete(places).tolist())
-        if (values % 1).any() or abs(values).max() > 2**53:
-            return cls(values, pd.Index(values, name=name), [])
-        whole = values.astype(int)
+        tidy = np.array([float(f"{value:.15g}") if value % 1 else value for value in values])
+        if (tidy % 1).any() or abs(tidy).max() > 2**53:
+            return cls(values, pd.Index(tidy, name=name), [])
+        whole = tidy.astype(int)
         # A scale such as 0, 25, 50 has steps of its own.
         steps = range(whole[0], whole[-1], np.gcd.reduce(np.diff(whole)))
         empty = np.setdiff1d(steps, whole).tolist() if len(steps) < MAX_CATEGORIES else []
         return cls(values, pd.Index(whole, name=name), empty)
 
     def codes(self, response: Array) -> Array:
-        return np.searchsorted(self.values, response)
+        return np.searchsorted(self.values, response, side="right") - 1
 
     def among(self, response: Array) -> "Categories":
         """Those that are left in fewer rows."""
-        left = np.isin(self.values, response)
+        left = np.bincount(self.codes(response), minlength=len(self.values)) > 0
         return Categories(self.values[left], self.labels[left], self.empty + self.labels[~left].tolist())

@@ -45,7 +45,7 @@ class SlopesAndThresholds(Regressors):
         return len(self.basis.kept) - 1
 
     @property
-    def reported(self) -> list[int]:  # type: ignore[override]
+    def reported(self) -> list[int]:
         return [*range(1, self.n_slopes + 1), *[0] * len(self.thresholds)]
 
     @cached_property

@@ -1,6 +1,6 @@
 """The likelihood of a cumulative link model (McCullagh 1980), for one fit or for many bootstrap draws at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from ..arrays import CACHE, Array, spans, stable_order
 from ..inference import bootstrap
 from ..inference.bootstrap import Units, packed_index
 from . import newton
-from .latent import Latent, with_ends
+from .latent import Latent, RatingTerms, with_ends
 from .refit import NewtonRefit
 
 # Up to this many columns, the products of every pair are formed once and shared by the draws.
@@ -35,6 +35,12 @@ class Ratings:
     @property
     def codes(self) -> Array:
         return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def runs(self, longest: int) -> Iterator[tuple[int, slice]]:
+        """Stretches of turns that share a category, each with that category."""
+        for k, (end, count) in enumerate(zip(self.counts.cumsum().tolist(), self.counts.tolist(), strict=True)):
+            for start in range(end - count, end, longest):
+                yield k, slice(start, min(start + longest, end))
 
 
 @dataclass(frozen=True)
@@ -84,57 +90,54 @@ class OrdinalLikelihood:
         slopes, cuts = self.split(self.origin + coefficients @ self.axes.T)
         (n_draws, p), n_categories = slopes.shape, len(self.ratings.counts)
         present = np.ones((n_draws, n_categories), bool) if counts is None else self.present(counts)
-        lower_cuts, upper_cuts = _cuts_in_use(present)
+        places = _cuts_in_use(present)
+        lower, upper = cuts[np.arange(n_draws)[:, None], places]
+        sums, squares = self._sums(slopes, lower, upper, counts)
 
-        # Over β, then τ with its ends.
-        draw, size = np.arange(n_draws), p + n_categories + 1
-        score, information = np.zeros((n_draws, size)), np.zeros((n_draws, size, size))
-        for k in range(n_categories):
-            lower, upper = cuts[draw, lower_cuts[:, k]], cuts[draw, upper_cuts[:, k]]
-            own_score, own_information = self._category(k, slopes, lower, upper, counts)
-            own_score[upper <= lower] = np.nan
-            places = np.column_stack([np.tile(np.arange(p), (n_draws, 1)), p + lower_cuts[:, k], p + upper_cuts[:, k]])
-            score[draw[:, None], places] += own_score
-            information[draw[:, None, None], places[:, :, None], places[:, None]] += own_information
-        axes = np.insert(self.axes, [p, len(self.axes)], 0, axis=0)
-        return score @ axes, axes.T @ information @ axes
+        # For each draw and category, the gradients in τ of its lower limit, of its upper limit and of its width.
+        to_lower, to_upper = np.eye(n_categories + 1)[:, 1:-1][places]
+        to_width = to_upper - to_lower
+        by_threshold = to_lower.mT @ sums.shift_score[..., p:] + to_width.mT @ sums.upper_score[..., p:]
+        score = np.hstack([-sums.shift_score[..., :p].sum(axis=1), by_threshold[..., 0]])
+        score[(upper <= lower).any(axis=1)] = np.nan
 
-    def _category(self, k: int, slopes: Array, lower: Array, upper: Array, counts: Array | None) -> tuple[Array, Array]:
-        """The score and the information of one category's turns, over β and its lower and upper thresholds."""
+        information = np.empty((n_draws, *self.axes.shape))
+        information[:, :p, :p] = squares
+        information[:, p:, :p] = -(to_lower.mT @ sums.lower_weight[..., :p] + to_upper.mT @ sums.upper_weight[..., :p])
+        information[:, :p, p:] = information[:, p:, :p].mT
+        information[:, p:, p:] = (
+            to_lower.mT @ (sums.lower_weight[..., p:] * to_lower)
+            + to_upper.mT @ (sums.upper_weight[..., p:] * to_upper)
+            + to_width.mT @ (sums.gap_weight[..., p:] * to_width)
+        )
+        return score @ self.axes, self.axes.T @ information @ self.axes
+
+    def _sums(self, slopes: Array, lower: Array, upper: Array, counts: Array | None) -> tuple[RatingTerms, Array]:
+        """Each of the terms times [x, 1], summed by draw and category; and Σ(w_a + w_b)xx′ by draw."""
         (n_draws, p), ratings = slopes.shape, self.ratings
-        paired, pair = n_draws > p and p <= MAX_PAIRED_COLUMNS, np.triu_indices(p)
-        sums = np.zeros((5, n_draws, p + 1))  # of each of the RatingTerms times [x, 1]
-        squares = np.zeros((n_draws, len(pair[0])) if paired else (n_draws, p, p))  # of (w_a + w_b) xx′
-        first, n_rows = ratings.counts[:k].sum(), ratings.counts[k]
-        for span in spans(n_rows, 1024 if paired and n_draws > 8 else 8192):
-            rows = slice(first + span.start, first + span.stop)
+        paired = n_draws > max(p, 8) and p <= MAX_PAIRED_COLUMNS
+        first, second = np.triu_indices(p) if paired else ((), ())
+        sums = np.zeros((len(RatingTerms._fields), *lower.shape, p + 1))
+        squares = np.zeros((n_draws, len(first)) if paired else (n_draws, p, p))
+        for k, rows in ratings.runs(512 if paired else 8192):
             columns = ratings.columns[:, rows]
             with_ones = np.vstack([columns, np.ones(columns.shape[1])]).T
-            products = (columns[pair[0]] * columns[pair[1]]).T if paired else columns.T
-            for draws in spans(n_draws, CACHE // (4 * columns.shape[1]) if paired else 1):
+            products = (columns[first] * columns[second]).T if paired else columns.T
+            for draws in spans(n_draws, CACHE // (8 * columns.shape[1]) if paired else 1):
                 linear = slopes[draws] @ columns + ratings.offset[rows]
-                terms = list(self.latent.terms(linear, lower[draws, None], upper[draws, None]))
-                repeats = np.ones(linear.shape)
-                if counts is not None and self.units is not None:
-                    repeats = counts[draws].take(self.units[rows], axis=1)
-                terms = [term * repeats for term in terms]
-                for total, term in zip(sums, terms, strict=True):
-                    total[draws] += term @ with_ones
-                weight = terms[2] + terms[3]
+                terms = self.latent.terms(linear, lower[draws, k, None], upper[draws, k, None])
+                repeats = 1.0 if counts is None or self.units is None else counts[draws].take(self.units[rows], axis=1)
+                repeated = np.empty((len(terms), *linear.shape))
+                for term, out in zip(terms, repeated, strict=True):
+                    np.multiply(term, repeats, out=out)
+                sums[:, draws, k] += repeated @ with_ones
+                terms = RatingTerms(*repeated)
+                weight = terms.upper_weight + terms.lower_weight
                 squares[draws] += (weight if paired else columns * weight) @ products
-
-        shift_score, upper_score, upper_weight, lower_weight, gap_weight = sums
-        score = np.column_stack([-shift_score[:, :p], shift_score[:, p] - upper_score[:, p], upper_score[:, p]])
-        information = np.empty((n_draws, p + 2, p + 2))
-        information[:, :p, :p] = squares[:, packed_index(p)] if paired else squares
-        for j, weight in ((p, lower_weight), (p + 1, upper_weight)):
-            information[:, j, :p] = information[:, :p, j] = -weight[:, :p]
-            information[:, j, j] = weight[:, p] + gap_weight[:, p]
-        information[:, p, p + 1] = information[:, p + 1, p] = -gap_weight[:, p]
-        return score, information
+        return RatingTerms(*sums), squares[:, packed_index(p)] if paired else squares
 
 
-def _cuts_in_use(present: Array) -> tuple[Array, Array]:
+def _cuts_in_use(present: Array) -> Array:
     """The places, among the thresholds with their ends, of each category's lower and upper one.
 
     A draw that lacks a category is fitted without it: its neighbours share one threshold, and the other has no
@@ -145,7 +148,7 @@ def _cuts_in_use(present: Array) -> tuple[Array, Array]:
     highest_so_far = np.maximum.accumulate(own_upper, axis=1)
     lower = np.column_stack([np.zeros(len(present), int), highest_so_far[:, :-1]]) * present
     upper = np.where(present & (own_upper < highest_so_far[:, -1:]), own_upper, n_categories)
-    return lower, upper
+    return np.stack([lower, upper])
 
 
 class OrdinalRefit(NewtonRefit):

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from ..estimation.latent import LATENTS
 from ..estimation.least_squares import LeastSquaresFit
 from ..estimation.newton import MAX_ITERATIONS
 from ..estimation.ordinal_fit import OrdinalFit, check_columns, maximum_likelihood, regressors_of
-from ..exceptions import OptionError
+from ..exceptions import OptionError, UnavailableError
 from ..hints import Frame, Variable, Variables
 from ..inference.bootstrap import Resampling
 from ..options import check_choice, check_count, with_checked_options
@@ -63,7 +63,7 @@ class Ordinal(ClusteredModel[OrdinalResults], Model):
     >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations()
     >>> rating = (df.metric + 2).round().clip(1, 3)
-    >>> sma.models.ordinal.Ordinal(rating, df[["label"]], groups=df.conv).fit().params.index.tolist()
+    >>> sma.Ordinal(rating, df[["label"]], groups=df.conv).fit().params.index.tolist()
     ['label', '1|2', '2|3']
     """
 
@@ -100,6 +100,10 @@ class Ordinal(ClusteredModel[OrdinalResults], Model):
         self.k_constant = self.data.k_constant = 0
         self.data.const_idx, self.rank = None, len(fit.names)
         self.df_model, self.df_resid = float(self.exog.shape[1]), float(self.nobs - self.rank)
+
+    def predict(self, *args: Any, **options: Any) -> NoReturn:
+        """Not available: the results predict."""
+        raise UnavailableError("The ordinal model predicts only from its results. Call fit().predict().")
 
     @classmethod
     def read_fitted(cls, model: OrderedModel) -> FittedParts:

@@ -28,6 +28,8 @@ class GroupInfluence:
         The coefficients with that conversation left out; NaN where one then has no estimate.
     params : Series
         The coefficients from all conversations.
+    default_term : str
+        The coefficient that ``plot`` draws if none is named.
     """
 
     turns: pd.Series
@@ -35,6 +37,7 @@ class GroupInfluence:
     partial_leverage: pd.DataFrame
     params_without: pd.DataFrame
     params: pd.Series
+    default_term: str
 
     @property
     def effective_groups(self) -> pd.Series:
@@ -55,14 +58,14 @@ class GroupInfluence:
         Parameters
         ----------
         term : str, optional
-            The coefficient; by default the last.
+            The coefficient; by default the last that is no constant or threshold.
         ax : matplotlib.axes.Axes, optional
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        term = plots.choose_term(term, self.params.index)
+        term = plots.choose_term(self.default_term if term is None else term, self.params.index)
         return plots.influence(self.partial_leverage[term], self.params_without[term], self.params[term], ax)
 
     def __repr__(self) -> str:
@@ -100,4 +103,5 @@ def group_influence(self: Result) -> GroupInfluence:
         pd.DataFrame(ratio(partial, partial.sum(axis=0)), index, fit.names),
         pd.DataFrame(analysis.params_without(), index, fit.names),
         pd.Series(analysis.params, fit.names),
+        fit.regressors.last_shown,
     )

@@ -143,7 +143,7 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
             new = NewRows.of(fit, None, transform)
             rows, own_offset = new.rows, fit.designs.only().offset
         else:
-            new = NewRows.of(replace(fit, regressors=fit.given), exog, transform)  # type: ignore[arg-type]
+            new = NewRows.given(fit.given, exog, transform)
             rows, own_offset = np.column_stack([np.ones(len(new.rows)), new.rows]), 0.0
             if offset is None and new.source is not None and "offset" in fit.sample.layout.named:
                 own_offset = numbers(new.source.column(fit.sample.layout.named["offset"], "offset"), "offset")
@@ -297,14 +297,6 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         apart = NarrowTable([thresholds[0], *thresholds[n_slopes + 1 :]], title="Thresholds")
         del table[n_slopes + 1 :]
         return [table, apart] if n_slopes else [apart]
-
-    def summary(self, *args: Any, **options: Any) -> Any:
-        summary = super().summary(*args, **options)
-        if not self._summary_without_rows:
-            summary.tables[1:2] = self._coefficient_tables(summary.tables[1])
-        return summary
-
-    summary.__doc__ = ClusteredResults.summary.__doc__
 
     def _model_notes(self) -> Iterator[str]:
         name, cap = self._fit.response_name, float(self._fit.statistic.df_cap)

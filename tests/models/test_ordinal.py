@@ -172,6 +172,7 @@ def test_leaving_out_conversations(df):
     res = ordinal("rating ~ x", df, **KEYS).fit()
     want = [params["x"] for params in refits((df[df.conv != g] for g in range(23, 31)), "rating ~ x", "logit")]
     assert res.group_influence().params_without["x"].to_numpy() == approx(want, abs=1e-5)
+    assert res.group_influence().default_term == "x"
 
 
 def test_a_wide_models_draws_are_refits_too(df):
@@ -248,6 +249,14 @@ def test_only_the_order_of_the_categories_counts(df, engine):
     assert words.t_test("poor|fair - awful|poor = 0").effect[0] == approx(np.diff(want.thresholds)[0])
     with pytest.raises(OptionError, match="numbers"):
         words.predict(which="mean")
+
+
+def test_ratings_that_differ_by_rounding_are_one_category(df):
+    fuzzy = df.assign(rating=np.where(df.index % 2, df.rating * 0.1, df.rating / 10))
+    assert fuzzy.rating.nunique() == 6
+    res = ordinal(FORMULA, fuzzy, **KEYS).fit()
+    same(res, ordinal(FORMULA, df, **KEYS).fit())
+    assert res.categories.tolist() == [0.1, 0.2, 0.3, 0.4, 0.5]
 
 
 @pytest.mark.parametrize("shift, unit", [(1.7e9, 1e3), (0, 1e-8)])
@@ -380,6 +389,7 @@ def test_thresholds_are_reported_apart(df):
 
 def test_further_tests(df):
     res = ordinal(FORMULA, df, **KEYS).fit(neff="bartlett")
+    assert res.t_test_pairwise("model").result_frame.coef.iloc[0] == approx(res.params["model[T.b]"])
     linear = smf.ols(FORMULA, df, **KEYS).fit(neff="bartlett")
     assert res.n_eff["x"] == approx(linear.n_eff["x"]) and res.rho1["x"] == approx(linear.rho1["x"])
     assert res.randomization_test("model[T.b]", 99).pvalue == linear.randomization_test("model[T.b]", 99).pvalue
