@@ -10,8 +10,7 @@ from ..data.design import Design
 from ..data.formulas.coding import Coding
 from ..data.panel import Panel
 from ..inference.autocorrelation import adjacent_sums
-from ..inference.estimates import Estimates, Rival
-from ..inference.guard import ResidualGuard, RowWeights
+from ..inference.mixed_guard import MixedGuard
 from ..inference.regression import Regression
 from ..inference.whitened_rows import WhitenedRows
 from ..shards import Shards
@@ -87,24 +86,6 @@ def _check_nesting(panel: Panel) -> None:
                 f"A series runs across several values of {way.ids.name!r}. The mixed model combines the turns of a "
                 "series, so each series must lie within one cluster. Leave that column out of groups, or use ols."
             )
-
-
-class MixedGuard(ResidualGuard):
-    """The guard of the whitened regression, with the pseudo-conversation that least squares would have.
-
-    That test asks what a step in a few turns' response would do, and a whitened response has no steps.
-    """
-
-    def __init__(self, shards: Shards[WhitenedRows], ssr: Array, plain: Regression, to_plain: Array) -> None:
-        super().__init__(shards, plain.nobs, plain.way_sizes, ssr, plain.response)
-        assert isinstance(plain.guard, ResidualGuard)
-        self.plain_guard, self.to_plain = plain.guard, to_plain
-
-    def _pseudo_conversation_test(self, contrasts: Array, plain: Estimates, weights: RowWeights) -> list[Rival]:
-        if not self.response.is_coarse:
-            return []
-        guard, contrasts = self.plain_guard, np.linalg.solve(self.to_plain.T, contrasts)
-        return guard._pseudo_conversation_test(contrasts, plain, guard._weights(contrasts))
 
 
 def whitened_regression(plain: Regression, correlation: str) -> tuple[Regression, Restricted]:

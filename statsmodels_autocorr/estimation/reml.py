@@ -36,7 +36,7 @@ class Axis(NamedTuple):
 
 # The search is over atanh ρ, and over log(1 + λm) at the most precise series' m. The likelihood is nearly quadratic in
 # those, and λ = 0 is a plain bound. The other limits are where rounding would take over.
-ANY_RHO = Axis((0, 0.4, -0.4, 0.9, -1.2, 1.5, 2.2, 3.2, 5), -7, 12)
+ANY_RHO = Axis((-2, -1.1, -0.4, 0, 0.4, 0.9, 1.5, 2.2, 3.2, 5), -7, 12)
 POSITIVE_RHO = Axis((0.1, 0.4, 0.9, 1.5, 2.2, 3.2, 5), 0, 12)
 ANY_LEVEL = Axis((0, 0.4, 1, 2, 3.2, 5, 8, 13, 20), 0, 40)
 ZERO = Axis((0,), 0, 0)
@@ -171,7 +171,7 @@ def _climb(sums: SeriesSums, start: Array, axes: tuple[Axis, Axis]) -> tuple[flo
 
 def _search(sums: SeriesSums, rho: Axis, level: Axis) -> tuple[float, Array]:
     """Climb from the best peaks of a coarse grid."""
-    rhos, levels = np.sort(rho.starts), np.array(level.starts, float)
+    rhos, levels = np.array(rho.starts, float), np.array(level.starts, float)
     grid = sums.deviance(np.tanh(rhos), levels) / sums.nobs
     # Where the level makes no difference, as beside a dummy for each series, the search stays at 0.
     grid += FLAT * np.arange(len(levels))

@@ -13,6 +13,8 @@ from pytest import approx
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
+from statsmodels_autocorr.data.panel import Sequences
+from statsmodels_autocorr.estimation.series_covariance import SeriesCovariance
 from statsmodels_autocorr.exceptions import AliasedTermWarning, LoneConversationWarning, UnavailableError
 
 FROM_R = json.loads((Path(__file__).parents[1] / "reference" / "mixed.json").read_text())
@@ -265,3 +267,16 @@ def test_random_effects_are_indexed_by_the_series_columns(df):
     levels = res.random_effects[list(df.dropna()[["conv", "speaker"]].itertuples(index=False, name=None))]
     assert levels.index.names == ["conv", "speaker"] and levels.std() > 0
     assert list(levels) == approx(list(res.fittedvalues - res.predict()))
+
+
+def test_skew_widens_the_interval_by_the_contributions_skewness():
+    df = sma.datasets.conversations(40, 12, levels=0.3, rng=1)
+    df["metric"] = (np.exp(1.5 * df.metric) - np.exp(1.125)) * np.where(df.label, 1 / 3, 1)
+    res = smf.mixedlm("metric ~ label", df, **KEYS).fit()
+    sequences = Sequences(slice(None), np.full(40, 12), df.turn.to_numpy() - 1)
+    exog = SeriesCovariance(res.rho, res.icc / (1 - res.icc)).whiten(res.model.exog.T, sequences).T
+    contributions = np.linalg.pinv(exog)[1] * res.wresid
+    kappa = (contributions**3).sum() / (contributions**2).sum() ** 1.5
+    plain = res.get_robustcov_results("CR2").conf_int().loc["label", 0] - res.params["label"]
+    assert kappa < -0.1
+    assert res.conf_int().loc["label", 0] - res.params["label"] == approx(plain * (1 - kappa + 2 * kappa**2))
