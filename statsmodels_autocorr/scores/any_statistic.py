@@ -188,11 +188,14 @@ def _draw(function: UserStatistic, conversations: Conversations, estimate: pd.Se
 class PercentileEstimates(RowEstimates):
     draws: Array  # a row a draw, sorted down each column, with NaN last
     acceleration: Array
+    bias: Array  # the normal score of the share of draws below the estimate
     n_groups: int
     df_by_sizes: float
 
     def interval(self, alpha: float) -> Array:
-        """The percentiles at Φ(±z), with z = t√((ν + 1)/ν) (Hesterberg 2015), and z/(1 − |a|z) on the tail's side.
+        """The percentiles at Φ(±z), with z = t√((ν + 1)/ν) (Hesterberg 2015).
+
+        Each of Efron's (1987) corrections, for bias and for skewness, is made on the side where it widens.
 
         A limit lies among the draws, and so in the statistic's range, unless there are so few conversations or
         draws that the most extreme draw falls short of even the z of a normal sample. It then moves out in proportion.
@@ -202,7 +205,8 @@ class PercentileEstimates(RowEstimates):
         stretch = np.maximum(_widened_score(alpha, self.df_by_sizes) / -special.ndtri(np.minimum(rarest, 0.25)), 1)
         limits = []
         for side in (-1, 1):
-            score = side * z / (1 - np.clip(side * self.acceleration * z, 0, 0.5))
+            shift = np.maximum(side * self.bias, 0)
+            score = side * (shift + (shift + z) / (1 - np.clip(side * self.acceleration * (shift + z), 0, 0.5)))
             rank = np.nan_to_num(special.ndtr(score) * (n_valid - 1))
             place = np.ceil(rank) if side > 0 else np.floor(rank)
             limit = np.take_along_axis(self.draws, place.astype(np.intp)[None], axis=0)[0]
@@ -236,12 +240,16 @@ def _measure(estimate: Array, draws: UserDraws, sizes: Array) -> Measurement:
     by_influence = ratio(2 * second**2, fourth - second**2 / n_groups)
     df = np.where(has_error, np.maximum(np.fmin(by_sizes, abs(by_influence)), 1), np.nan)
     acceleration = np.nan_to_num(ratio(third, 6 * second**1.5))
+    n_valid, margin = np.count_nonzero(~np.isnan(draws.values), axis=0), 1e-9 * spread
+    excess_below = (draws.values < estimate - margin).sum(axis=0) - (draws.values > estimate + margin).sum(axis=0)
+    bias = special.ndtri(0.5 + excess_below / (2 * (n_valid + 1)))
     estimates = PercentileEstimates(
         estimate,
         se,
         df,
         draws=np.sort(draws.values, axis=0),
         acceleration=acceleration,
+        bias=bias,
         n_groups=n_groups,
         df_by_sizes=by_sizes,
     )
