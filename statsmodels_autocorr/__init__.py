@@ -22,6 +22,8 @@ from .scores.any_statistic import bootstrap
 from .scores.auc import auc
 from .scores.means import means
 from .scores.quantiles import quantiles
+from .sequential.assumed_plan import power
+from .sequential.monitor import Monitor
 
 __version__ = "0.1.0"
 
@@ -32,6 +34,7 @@ __all__ = [
     "Correlation",
     "Logit",
     "MixedLM",
+    "Monitor",
     "Ordinal",
     "Poisson",
     "Probit",
@@ -51,6 +54,7 @@ __all__ = [
     "means",
     "permutation_test",
     "plot_forest",
+    "power",
     "quantiles",
     "regression_table",
     "rolling_mean",

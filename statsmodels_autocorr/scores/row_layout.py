@@ -56,6 +56,13 @@ class RowLayout:
             raise OptionError(f"across={name!r} is not one of {listing(names)}.{suggestion(name, names)}")
         return 0 if name is None else names.index(name)
 
+    def row(self, label: Hashable) -> int:
+        """The measurement's row that has this label in the table."""
+        labels = list(self.index)
+        if label not in labels:
+            raise ValueError(f"{label!r} is not one of the rows: {listing(labels)}.{suggestion(label, labels)}")
+        return int(self.order[labels.index(label)])
+
     def families(self, level: int) -> list[Array]:
         """Sets of the table's rows that differ only in ``level``."""
         others = np.delete(self.codes, level, axis=0)

@@ -15,6 +15,8 @@ from ..exceptions import UnavailableError
 from ..options import listing, suggestion
 from ..report import score_figures, score_text
 from ..report.table import Exportable, Table, Text
+from ..sequential.pilot import PilotPlan, plan_from_pilot
+from ..sequential.plan import DEFAULT_POWER, Question
 from .comparisons import MAX_FAMILY, Compared, band, compare, rank_limits
 from .measurement import Family, Measurement
 from .row_layout import RowLayout
@@ -205,6 +207,42 @@ class ScoreResult(Exportable):
         """
         estimate = self._measurement.estimates.effect[self._layout.order]
         return self._frame({"estimate": estimate, "band_low": self._bands[:, 0], "band_high": self._bands[:, 1]})
+
+    def power(
+        self,
+        a: Hashable,
+        b: Hashable,
+        *,
+        effect: float | None = None,
+        n_groups: int | None = None,
+        power: float = DEFAULT_POWER,
+        alpha: float = 0.05,
+    ) -> PilotPlan:
+        """Plan a study of the difference a − b, with these data as the pilot. The test is of this pair by itself.
+
+        Parameters
+        ----------
+        a, b : hashable
+            Labels of ``table``'s index, which are tuples if it has several levels.
+        effect : float, optional
+            The difference to detect.
+        n_groups : int, optional
+            The number of groups that either row will have, shared as in the pilot. Give this, ``effect`` or both.
+        power, alpha : float
+            The power to reach, and the test's level.
+
+        Returns
+        -------
+        PilotPlan
+        """
+        question = Question.checked(effect, n_groups, power, alpha)
+        rows = np.array([self._layout.row(a), self._layout.row(b)])
+        if rows[0] == rows[1]:
+            raise ValueError(f"a and b are both {a!r}. Name two different rows.")
+        family = next(self._measurement.families([rows]))
+        difference = self._measurement.differences(family, np.array([0]), np.array([1]))
+        n_pilot = int(self._measurement.n_groups[rows].sum() - round(family.sums.n_shared[0, 1]))
+        return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question)
 
     @property
     def _is_leaderboard(self) -> bool:

@@ -33,7 +33,8 @@ def test_a_mean_of_few_conversations_gets_about_the_t_interval(bench):
     found = bootstrap(few, lambda frame: frame.quality.mean(), groups="question", n_boot=1500).table.iloc[0]
     exact = sma.means(few, "quality", groups="question").table.iloc[0]
     assert found.se == approx(exact.se, rel=0.06) and found.df <= 14
-    assert found.ci_high - found.ci_low == approx(exact.ci_high - exact.ci_low, rel=0.1)
+    # The corrections for bias and skewness only ever widen.
+    assert 1 <= (found.ci_high - found.ci_low) / (exact.ci_high - exact.ci_low) <= 1.15
 
 
 def test_a_series_keeps_its_order_and_its_values_can_be_compared(bench):

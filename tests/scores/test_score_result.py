@@ -7,6 +7,7 @@ from matplotlib import pyplot
 from pandas.testing import assert_frame_equal
 from pytest import approx
 from scipy import stats
+from statsmodels.stats.power import TTestPower
 
 import statsmodels_autocorr as sma
 
@@ -169,3 +170,11 @@ def test_bands_and_pairs_of_a_skewed_score_hold_with_few_conversations():
         bands.run
     ).all().mean() > 0.92
     assert ((pairs.ci_low < 7 * np.exp(0.5)) & (7 * np.exp(0.5) < pairs.ci_high)).mean() > 0.93
+
+
+def test_a_pair_is_a_pilot_with_the_power_of_the_paired_t_test(bench):
+    wide, found = bench.pivot_table("quality", "question", "model"), board(bench)
+    expected = TTestPower().power(0.1 / (wide.best - wide.good).std(), 200, 0.05)
+    assert found.power("best", "good", effect=0.1, n_groups=200).power == approx(expected, abs=0.005)
+    with pytest.raises(ValueError, match="Did you mean 'good'"):
+        found.power("best", "goood", effect=0.1)
