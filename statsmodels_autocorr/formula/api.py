@@ -6,10 +6,11 @@ from ..models.correlation import Correlation
 from ..models.generalized import GLM, FamilyName, Logit, Probit
 from ..models.linear import OLS, WLS
 from ..models.mixed import mixedlm
+from ..models.ordinal import ordinal
 from ..models.poisson import Poisson
 from ..options import with_checked_options
 
-__all__ = ["corr", "glm", "logit", "mixedlm", "ols", "poisson", "probit", "wls"]
+__all__ = ["corr", "glm", "logit", "mixedlm", "ols", "ordinal", "poisson", "probit", "wls"]
 
 
 @with_checked_options
