@@ -107,7 +107,7 @@ def plot_bootstrap(self: Result, term: str | None = None, alpha: float = 0.05, a
     Parameters
     ----------
     term : str, optional
-        The coefficient; by default the last.
+        The coefficient; by default the last regressor's.
     alpha : float, default 0.05
         One less the level of the marked interval.
     ax : matplotlib.axes.Axes, optional
@@ -125,7 +125,7 @@ def plot_bootstrap(self: Result, term: str | None = None, alpha: float = 0.05, a
     >>> figure = res.plot_bootstrap("label")
     """
     analysis, names = self._inference.analysis, self._inference.fit.names
-    j = names.index(plots.choose_term(term, names))
+    j = _position(self._inference, term)
     draws = pd.Series(analysis.bootstrapped.values[:, j], name=names[j])
     return plots.bootstrap(draws, analysis.params[j], analysis.naive.se[j], check_share("alpha", alpha), ax)
 
@@ -138,7 +138,7 @@ def plot_autocorrelation(
     Parameters
     ----------
     term : str, optional
-        The coefficient whose metric is shown; by default the last.
+        The coefficient whose metric is shown; by default the last regressor's.
     max_lag : int, default 20
         Lags that fewer than a tenth of the conversations reach are left out too.
     ax : matplotlib.axes.Axes, optional
@@ -156,6 +156,12 @@ def plot_autocorrelation(
     >>> figure = res.plot_autocorrelation(max_lag=10)
     """
     analysis, fit = self._inference.analysis, self._inference.fit
-    metric = analysis.dependence.metrics[fit.names.index(plots.choose_term(term, fit.names))]
+    metric = analysis.dependence.metrics[_position(self._inference, term)]
     series = metric_series(fit.designs.only("plot_autocorrelation"), metric)
     return plots.autocorrelation(*by_lag(*series, check_count("max_lag", max_lag)), str(metric), ax)
+
+
+def _position(inference: Inference, term: str | None) -> int:
+    """Where the coefficient to draw stands among all."""
+    fit = inference.fit
+    return fit.names.index(plots.choose_term(fit.regressors.last_shown if term is None else term, fit.names))
