@@ -3,7 +3,9 @@
 import re
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.base.model import Model
 from statsmodels.regression import mixed_linear_model
 
@@ -97,6 +99,10 @@ class MixedLM(ClusteredModel[MixedResults], Model):
                 "The mixed model is fitted by REML only. To compare terms, use f_test or wald_test_terms."
             )
         return self._fit
+
+    def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> Array:
+        """Xβ for any coefficients, with no series' level. By default X is the fit's."""
+        return np.asarray(np.dot(self.exog if exog is None else exog, params))
 
 
 @with_checked_options

@@ -140,6 +140,14 @@ def test_predictions_and_margins(df):
     assert (margins.margeff[0], margins.margeff_se[0]) == approx((contrast.effect.item(), contrast.sd.item()))
 
 
+def test_marginaleffects_agrees(df):
+    import marginaleffects
+
+    res = smf.mixedlm("metric ~ label + x + I(x**2)", df, **KEYS).fit()
+    theirs, ours = marginaleffects.avg_slopes(res, variables="x"), res.get_margeff(variables="x")
+    assert (theirs["estimate"][0], theirs["std_error"][0]) == approx((ours.margeff[0], ours.margeff_se[0]), rel=1e-3)
+
+
 def test_randomization_test_is_exact_for_the_weighted_estimate(df):
     df = df[df.conv.between(4, 11)].assign(treated=lambda d: d.conv % 2)
     weight = np.linalg.inv(covariance(df, smf.mixedlm("metric ~ x", df, **KEYS).fit()))
