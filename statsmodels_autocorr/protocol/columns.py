@@ -76,7 +76,7 @@ class ArrangedColumns:
         for row, name in zip(values, names, strict=True):
             column = self.table.column(name, "metrics or labels")
             row[:] = numbers(column if isinstance(self.rows, slice) else column.take(self.rows), "The column")
-            if (abs(row) >= 1e100).any():
+            if np.fmax.reduce(row, initial=0) >= 1e100 or np.fmin.reduce(row, initial=0) <= -1e100:
                 raise too_large(name)
         return values
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import CACHE, Array, spans
+from ..shards import total
 
 # Draws of a correlation that spread less than this differ only by rounding.
 LEAST_SPREAD = 1e-7
@@ -22,22 +23,38 @@ def standardised(draws: Array, estimates: Array) -> Array:
     return distances
 
 
+def _reaching(draws: Array, scores: Array) -> tuple[Array, Array]:
+    """For each step k: the draws in which some pair from the k-th on reaches z_k, and how many such pairs there are."""
+    n_pairs = len(scores)
+    largest_from_here = np.maximum.accumulate(draws[::-1])[::-1]
+    n_draws = np.count_nonzero(largest_from_here >= scores[:, None], axis=1)
+    # The scores fall, so a value of pair j counts from the first step whose score it reaches until step j.
+    reaches_own = draws >= scores[:, None]
+    first_steps = np.searchsorted(-scores, -draws[reaches_own])
+    entering, leaving = np.bincount(first_steps, minlength=n_pairs), reaches_own.sum(axis=1)
+    return n_draws, np.cumsum(entering) - np.cumsum(leaving) + leaving
+
+
 def step_down(pvalues: Array, draws: Array) -> Array:
     """p-values that hold the chance of any false finding. Those that are NaN stay so, and do not count.
 
-    Sort the m pairs by p, and let z_k be the normal score of the k-th. Of the B ``standardised`` draws, c_k are those
-    in which some pair from the k-th on reaches z_k. The k-th adjusted value is (1 + c_k)/(B + 1), kept between p_k and
-    Holm's (m − k + 1)p_k, and then raised to the largest before it.
+    Sort the m pairs by p, and let z_k be the normal score of the k-th. Among the pairs from the k-th on, the B
+    ``standardised`` draws reach z_k a total of t_k times, in c_k different draws. Romano and Wolf's value is
+    (1 + c_k)/(B + 1). That is too small if the draws have lighter tails than the normal, so it is raised to
+    h_k (1 + c_k)/(1 + t_k), where h_k = (m − k + 1)p_k is Holm's bound. The result is kept between p_k and h_k, and
+    then raised to the largest before it.
     """
+    adjusted = np.full(len(pvalues), np.nan)
     order = np.argsort(pvalues, kind="stable")[: np.count_nonzero(~np.isnan(pvalues))]
+    if not len(order):
+        return adjusted
     ordered, n_boot = pvalues[order], draws.shape[1]
     scores = -special.ndtri(ordered / 2)
-    n_reaching = np.zeros(len(order))
-    for span in spans(n_boot, max(16 * CACHE // max(len(order), 1), 16)):
-        largest_from_here = np.maximum.accumulate(draws[order[::-1], span])[::-1]
-        n_reaching += np.count_nonzero(largest_from_here >= scores[:, None], axis=1)
+    chunks = spans(n_boot, max(4 * CACHE // len(order), 16))
+    n_draws, n_times = total(_reaching(draws[order, span], scores) for span in chunks)
     holm = ordered * np.arange(len(order), 0, -1)
-    stepwise = np.clip((1 + n_reaching) / (n_boot + 1), ordered, holm)
-    adjusted = np.full(len(pvalues), np.nan)
-    adjusted[order] = np.maximum.accumulate(stepwise)
+    romano_wolf = (1 + n_draws) / (n_boot + 1)
+    holm_less_overlap = holm * (1 + n_draws) / (1 + n_times)
+    stepwise = np.clip(np.maximum(romano_wolf, holm_less_overlap), ordered, holm)
+    adjusted[order] = np.minimum(np.maximum.accumulate(stepwise), 1)
     return adjusted

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..inference.autocorrelation import mean_lag_one, pooled_lag_one
+from ..inference.bootstrap import MAX_UNITS
 from ..inference.pearson_sums import large_factors
 from ..inference.response import ResponseFacts
 from ..shards import Shards
 from .pair_models import PairFit, PairModel, PairRows, fit_by_least_squares, pair_regression, residual_df
-from .pair_products import WhitenedPairs, pair_products
+from .pair_products import PairProducts, WhitenedPairs, pair_products
 from .parts import Batch, PartTotals, Pattern, cut_parts, find_patterns, gap_digests, part_totals
 
 # With more covariates than this, a pair's rows are a smaller form than its cross-products by conversation.
@@ -123,14 +124,21 @@ class Pairs:
         return ResponseFacts(is_lone, is_coarse, np.asarray(step / metric_unit))
 
     def _together(self, wanted: Array, means: dict[int, Array], detrended: bool) -> Iterator[tuple[Array, PairFit]]:
-        """One batch of regressions, in which both columns have length 1, so that the slope is r."""
+        """All the pairs as a batch of regressions."""
         if not wanted.any():
             return
         sums = self.parts.map(pair_products, means, self.starts, self.n_covariates + 3, self.within)
-        xx, xy, yy, n_covariates = sums.sum(lambda shard: shard.totals())
-        pairs = np.flatnonzero(wanted & self._can_fit(np.arange(len(self)), xx, yy, n_covariates, detrended))
-        if not pairs.size:
-            return
+        xx, _, yy, n_covariates = sums.sum(PairProducts.totals)
+        fitted = wanted & self._can_fit(np.arange(len(self)), xx, yy, n_covariates, detrended)
+        # The bootstrap draws bundles of conversations for all of a batch of regressions, or for none.
+        is_bundled = self.facts["n_groups"] > MAX_UNITS
+        for chosen in (fitted & is_bundled, fitted & ~is_bundled):
+            if chosen.any():
+                yield np.flatnonzero(chosen), self._batch_fit(sums, np.flatnonzero(chosen))
+
+    def _batch_fit(self, sums: Shards[PairProducts], pairs: Array) -> PairFit:
+        """Both columns are scaled to length 1, so the slope is r."""
+        xx, xy, yy, n_covariates = sums.sum(PairProducts.totals)
         nobs, x_length, y_length = self.facts["nobs"][pairs], np.sqrt(xx[pairs]), np.sqrt(yy[pairs])
         r = np.clip(xy[pairs] / (x_length * y_length), -1, 1)
         effects = np.zeros((len(r), self.n_covariates + 2))
@@ -145,7 +153,7 @@ class Pairs:
             n_columns=2 + n_covariates[pairs],
             n_absorbed=self.n_absorbed[pairs],
         )
-        yield pairs, PairFit(regression, y_length / x_length)
+        return PairFit(regression, y_length / x_length)
 
     def _one_by_one(
         self, wanted: Array, means: dict[int, Array], detrended: bool, model: PairModel

@@ -19,6 +19,7 @@ from ..data.source import cut
 from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
 from ..inference import response
 from ..inference.autocorrelation import adjacent_sums, lag_one_sums
+from ..inference.pearson_sums import large_factors
 from ..shards import add
 from .columns import ArrangedColumns
 
@@ -105,7 +106,12 @@ class Part:
             return values, given
         covariates = centred(given, means[len(values) :])
         # A covariate that the means have emptied leaves only rounding.
-        basis = _orthonormal(covariates[covariates.std(axis=1) > ALIAS_TOLERANCE * given.std(axis=1)])
+        adds_something = covariates.std(axis=1) > ALIAS_TOLERANCE * given.std(axis=1)
+        # A factor's first dummy adds nothing to its others, and finding that out would take a slow QR decomposition.
+        for factor in large_factors(given):
+            first_level = factor.codes == 0
+            adds_something[(given == first_level).all(axis=1).argmax()] = False
+        basis = _orthonormal(covariates[adds_something])
         left = values - values @ basis.T @ basis
         left[left.std(axis=1) <= ALIAS_TOLERANCE * values.std(axis=1)] = 0
         return left, basis
