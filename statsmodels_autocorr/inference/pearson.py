@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, per_contrast, ratio
 from ..exceptions import OptionError
-from .bootstrap import DrawnEstimates, Resampling
 from .chelton import fisher_interval, fisher_z
 from .estimates import Contrasts, Estimates, Test, two_sided
+from .guard import ResidualGuard
 from .pearson_sums import PearsonSums, response_weights
 from .regression import Regression
 
@@ -35,17 +35,6 @@ def whitened_slope(regression: Regression) -> Contrasts:
     """The coefficient of the last orthonormal column, which is a positive multiple of r."""
     last = np.eye(regression.n_columns)[:, -1:]
     return Contrasts(regression.effects[..., -1:], last, np.ones((1, 1), bool))
-
-
-Jackknife = PearsonSums
-
-
-def bootstrap(regression: Regression, resampling: Resampling) -> DrawnEstimates:
-    return PearsonSums(regression).bootstrap(resampling)
-
-
-def without_each(regression: Regression) -> Array:
-    return PearsonSums(regression).without_each()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +70,16 @@ class RobustCorrelation(Estimates):
     beyond it is the jackknife's, s₁. In between it moves linearly from one to the other, and past 0 it stays s₀. The
     guard widens each error in the proportion in which it widens the slope's. The interval inverts this test, so it
     excludes 0 exactly when the slope's p-value is under α.
+
+    A sample that misses a skewed metric's long tail has too large an |r| and too small an s₁. So for nulls between 0
+    and the estimate, the guard multiplies s₁ by 1 + 2|r × skew(e)|/√df, where e are the residuals.
     """
 
     slope: Estimates
     # What turns the slope's errors into errors of z: at a null of 0, and at the estimate.
     scale_at_zero: Array
     scale_at_estimate: Array
+    tail_widening: Array | float = 1.0
 
     @classmethod
     def of(cls, sums: PearsonSums, slope: Estimates) -> Self:
@@ -100,16 +93,23 @@ class RobustCorrelation(Estimates):
         se = slope.se * at_estimate * (1 - r**2)
         return cls(r, se, slope.df, slope=slope, scale_at_zero=at_zero, scale_at_estimate=at_estimate)
 
+    @classmethod
+    def with_guard(cls, sums: PearsonSums, slope: Estimates) -> Self:
+        """The same from the default test of the slope."""
+        plain, guard = cls.of(sums, slope), sums.regression.guard
+        tail = guard.tail if isinstance(guard, ResidualGuard) else 0
+        return replace(plain, tail_widening=1 + 2 * abs(plain.effect * tail) / np.sqrt(slope.df))
+
     def _on_fisher_scale(self, scale: Array) -> Estimates:
         rivals = tuple(replace(rival, se=rival.se * scale) for rival in self.slope.rivals)
         return Estimates(fisher_z(self.effect), self.slope.se * scale, self.df, rivals)
 
     def _against(self, null: ArrayLike) -> Estimates:
         """z with the errors that hold at this null."""
-        way_to_estimate = np.clip(np.nan_to_num(ratio(fisher_z(null), fisher_z(self.effect))), 0, 1)
-        way_to_estimate = np.where(self.effect == 0, 1, way_to_estimate)
-        scale = (1 - way_to_estimate) * self.scale_at_zero + way_to_estimate * self.scale_at_estimate
-        return self._on_fisher_scale(scale)
+        along = np.where(self.effect == 0, 1, ratio(fisher_z(null), fisher_z(self.effect)))
+        along = np.clip(along, 0, 1)  # 0 at a null of 0, and 1 at the estimate
+        in_between = (1 - along) * self.scale_at_zero + along * self.scale_at_estimate * self.tail_widening
+        return self._on_fisher_scale(np.where(along < 1, in_between, self.scale_at_estimate))
 
     def deciding_test(self, null: ArrayLike = 0.0) -> Test:
         return self._against(null).deciding_test(fisher_z(null)) if np.any(null) else self.slope.deciding_test()
@@ -123,12 +123,13 @@ class RobustCorrelation(Estimates):
         margins = self.slope.interval(alpha) - self.slope.effect[..., None]
         by_slope = z + margins * self.scale_at_zero[..., None]
         by_jackknife = z + margins * self.scale_at_estimate[..., None]
-        # A limit L between 0 and z solves z − L = (1 − L/z)(z − by_slope) + (L/z)(z − by_jackknife).
-        in_between = ratio(z * by_slope, by_slope + z - by_jackknife)
+        widened = z + margins * (self.scale_at_estimate * self.tail_widening)[..., None]
+        # A limit L between 0 and z solves z − L = (1 − L/z)(z − by_slope) + (L/z)(z − widened).
+        in_between = ratio(z * by_slope, by_slope + z - widened)
         excludes_zero = by_slope * z > 0
         limit_towards_zero = np.where(excludes_zero, in_between, by_slope)
         faces_zero = z * [1, -1] > 0
         return np.tanh(np.where(faces_zero, limit_towards_zero, by_jackknife))
 
     def unguarded(self) -> Self:
-        return replace(self, slope=self.slope.unguarded())
+        return replace(self, slope=self.slope.unguarded(), tail_widening=1.0)

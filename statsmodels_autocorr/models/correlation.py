@@ -21,7 +21,7 @@ from ..exceptions import OptionError, UnavailableError
 from ..hints import Variables
 from ..inference import pearson
 from ..inference.bootstrap import Resampling
-from ..inference.covariances import Bootstrap, Covariance
+from ..inference.covariances import Bootstrap, Covariance, Guarded
 from ..inference.estimates import Estimates
 from ..inference.pearson_sums import large_factors, pearson_sums
 from ..options import check_choice, check_flag, listing
@@ -61,6 +61,8 @@ class CorrelationAnalysis(Analysis):
         if isinstance(covariance, Bootstrap):
             return self.sums.bootstrap(self.resampling)
         slope = covariance.estimates(pearson.whitened_slope(self.regression))
+        if isinstance(covariance, Guarded):
+            return pearson.RobustCorrelation.with_guard(self.sums, slope)
         if covariance.robust:
             return pearson.RobustCorrelation.of(self.sums, slope)
         return pearson.IndependentCorrelation.of(self.regression, slope)

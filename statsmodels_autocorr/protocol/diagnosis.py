@@ -59,20 +59,22 @@ class Diagnosis(Exportable):
         self,
         digits: int = 2,
         *,
+        columns: str | Sequence[str] | None = None,
         notes: str | Sequence[str] = (),
         caption: str | None = None,
         label: str | None = None,
         wide: bool = False,
     ) -> Table:
-        """``table`` for a paper. The options are those of :func:`frame_table`."""
-        return screen_tables.diagnosis_table(self.table, digits, notes, caption, label, wide)
+        """``table``, or some ``columns`` of it, for a paper. The other options are those of :func:`frame_table`."""
+        shown = screen_tables.chosen_columns(self.table, COLUMNS if columns is None else columns)
+        return screen_tables.diagnosis_table(self.table[shown], digits, notes, caption, label, wide)
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Plot each metric's pooled ρ₁, and Schessl's (2026), on ``ax`` if given, and return the figure."""
         return screen_plots.rho_by_metric(self.table, ax)
 
     def __repr__(self) -> str:
-        return self.as_text()
+        return self.as_text(columns=["n", "n_groups", "rho1_pooled", "n_eff_cluster", "icc", "rho1", "n_eff"])
 
 
 @with_checked_options

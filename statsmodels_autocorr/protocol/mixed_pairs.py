@@ -2,7 +2,7 @@
 
 from ..estimation.mixed_fit import whitened_regression
 from ..estimation.reml import NoVariationError
-from .pair_models import PairFit, PairRows, fit_by_least_squares
+from .pair_models import PairFit, PairRows, UntestablePairError, fit_by_least_squares
 
 
 def fit_by_mixed_model(pair: PairRows) -> PairFit:
@@ -13,5 +13,5 @@ def fit_by_mixed_model(pair: PairRows) -> PairFit:
     try:
         regression, found = whitened_regression(pooled.regression, "ar1")
     except NoVariationError:
-        return pooled
+        raise UntestablePairError("the metric has no variation of its own within conversations") from None
     return PairFit(regression, pooled.slope_unit * found.to_given[-1, -1])

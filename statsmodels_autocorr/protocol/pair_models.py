@@ -36,6 +36,10 @@ class PairFit(NamedTuple):
     factors: Sequence[Grouping] = ()
 
 
+class UntestablePairError(Exception):
+    """A model cannot test this pair. The message becomes the pair's note."""
+
+
 PairModel: TypeAlias = Callable[[PairRows], PairFit]
 
 

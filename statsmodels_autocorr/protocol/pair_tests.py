@@ -90,6 +90,9 @@ class PairTests:
         if model is not fit_by_least_squares:
             for chosen, fit in pairs.fits(self._in_play, model):
                 self._test_robustly(chosen, fit)
+            self._note_refusals()
+            # A pair that this model cannot test stays out of the pooled adjustment too.
+            columns["p_naive"][np.isnan(columns["r"])] = columns["p_chelton"][np.isnan(columns["r"])] = np.nan
         unfitted = np.isnan(columns["r"])
         controls = "within conversations" if self.settings.within else "given covar"
         self._set_aside(unfitted & (pairs.residual_df(pairs.n_covariates) < 1), "too few turns")
@@ -98,6 +101,7 @@ class PairTests:
 
         for chosen, fit in pairs.fits(self._in_play, model, detrended=True):
             self._test_detrended(chosen, fit.regression)
+        self._note_refusals("once detrended, ")
         self._set_aside(np.isnan(columns["r_detrended"]), "a column depends on the turn's position alone")
 
         columns["n_eff_cluster"] = columns["n"] * ratio(columns["naive_se"], columns["robust_se"]) ** 2
@@ -110,6 +114,10 @@ class PairTests:
 
     def _set_aside(self, faulty: Array, reason: str) -> None:
         self.columns["note"][faulty & self._in_play] = reason
+
+    def _note_refusals(self, when: str = "") -> None:
+        for pair, reason in self.pairs.refusals.items():
+            self.columns["note"][pair] = self.columns["note"][pair] or when + reason
 
     def _record(self, chosen: Array, **columns: ArrayLike) -> None:
         for name, values in columns.items():
@@ -138,7 +146,7 @@ class PairTests:
         regression, alpha, resampling = fit.regression, self.settings.alpha, self.settings.resampling
         sums = pearson_sums(regression, fit.factors)
         slope = Guarded(regression).estimates(pearson.whitened_slope(regression))
-        correlation = pearson.RobustCorrelation.of(sums, slope)
+        correlation = pearson.RobustCorrelation.with_guard(sums, slope)
         limits = correlation.interval(alpha)
         drawn = sums.bootstrap(resampling)
         self._record(

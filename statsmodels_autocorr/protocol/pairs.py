@@ -12,7 +12,15 @@ from ..inference.bootstrap import MAX_UNITS
 from ..inference.pearson_sums import large_factors
 from ..inference.response import ResponseFacts
 from ..shards import Shards
-from .pair_models import PairFit, PairModel, PairRows, fit_by_least_squares, pair_regression, residual_df
+from .pair_models import (
+    PairFit,
+    PairModel,
+    PairRows,
+    UntestablePairError,
+    fit_by_least_squares,
+    pair_regression,
+    residual_df,
+)
 from .pair_products import PairProducts, WhitenedPairs, pair_products
 from .parts import Batch, PartTotals, Pattern, cut_parts, find_patterns, gap_digests, part_totals
 
@@ -75,12 +83,15 @@ class Pairs:
         Each pair's two rows in the batch.
     facts : dict
         Each field of ``PairFacts``, with an entry for each pair.
+    refusals : dict
+        The pairs that a model has declined so far, with its reason.
     """
 
     def __init__(self, batches: Shards[Batch], n_metrics: int, n_covariates: int, ranked: bool, within: bool) -> None:
         patterns = find_patterns(batches.sum(gap_digests), n_metrics)
         self.parts = batches.map(cut_parts, patterns, ranked)
         self.n_covariates, self.within = n_covariates, within
+        self.refusals: dict[int, str] = {}
         self.totals = self.parts.sum(part_totals, within)
 
         by_pattern = [_pairs_of(pattern) for pattern in patterns]
@@ -169,4 +180,7 @@ class Pairs:
                 if wanted[pair] and self._can_fit(pair, x @ x, y @ y, len(covariates), detrended):
                     variables = np.vstack([np.ones(len(x)), covariates, x, y])
                     rows = PairRows(variables, part.panel, self._response(pair, 1), self.n_absorbed[pair], factors)
-                    yield np.array([pair]), model(rows)
+                    try:
+                        yield np.array([pair]), model(rows)
+                    except UntestablePairError as error:
+                        self.refusals[pair] = str(error)

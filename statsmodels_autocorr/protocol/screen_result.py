@@ -176,8 +176,7 @@ class ScreenResult(Screening, Exportable):
         rows = self.table
         if check_flag("only_findings", only_findings):
             rows = rows[self._passes_pooled | rows.confirmed]
-        names = [columns] if isinstance(columns, str) else DEFAULT_COLUMNS if columns is None else columns
-        shown = [check_choice("columns", name, list(rows.columns)) for name in names]
+        shown = screen_tables.chosen_columns(rows, DEFAULT_COLUMNS if columns is None else columns)
         return screen_tables.pairs_table(rows, shown, digits, notes, caption, label, wide)
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:

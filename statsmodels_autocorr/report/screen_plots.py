@@ -74,5 +74,6 @@ def funnel(counts: pd.Series, alpha: float, ax: "Axes | None") -> "Figure":
     bars = ax.barh(range(len(counts)), counts, color=[GREY, GREY, ORANGE, BLUE, GREEN], height=0.7)
     ax.bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize=FONT)
     ax.margins(x=0.15)
+    ax.locator_params(axis="x", integer=True)
     name_rows(ax, ["Tested", f"Pooled p < {alpha:g}", "Pooled FDR", "Robust (Schessl)", "Confirmed"])
     return label_axes(ax, "Metric-label pairs")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from ..options import check_choice
 from .summary import GUARD_MARK
 from .table import Table, frame_table
 
@@ -98,6 +99,11 @@ def _table(
     )
 
 
+def chosen_columns(frame: pd.DataFrame, columns: str | Sequence[str]) -> list[str]:
+    names = [columns] if isinstance(columns, str) else columns
+    return [check_choice("columns", name, list(frame.columns)) for name in names]
+
+
 def pairs_table(
     pairs: pd.DataFrame,
     columns: list[str],
@@ -125,7 +131,8 @@ def pairs_table(
 def diagnosis_table(
     metrics: pd.DataFrame, digits: int, notes: str | Sequence[str], caption: str | None, label: str | None, wide: bool
 ) -> Table:
-    return _table(metrics, [SCHESSL_NOTE + SHORT_CONVERSATIONS], digits, notes, caption, label, wide)
+    own_notes = [SCHESSL_NOTE + SHORT_CONVERSATIONS] if SCHESSL_HEADINGS.keys() & metrics.columns else []
+    return _table(metrics, own_notes, digits, notes, caption, label, wide)
 
 
 def replication_table(

@@ -99,3 +99,71 @@ def test_a_perfect_correlation(df):
 def test_refused(df, formula, options, cause):
     with pytest.raises(ValueError, match=cause):
         smf.corr(formula, df, groups="conv", **options).fit()
+
+
+def awkward(seed, sign):
+    """Few conversations, with a skewed metric or a rare 0/1 one, and a rare label."""
+    data = sma.datasets.conversations(20, 10, levels=0.3, prevalence=0.1, effect=seed % 4 / 2, rng=seed)
+    skewed = np.exp(data.metric) + seed % 4 * data.label
+    return data.assign(skewed=sign * skewed, rare=sign * (data.metric > 1.3))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("metric", ["skewed", "rare"])
+def test_interval_and_p_agree_under_the_guard(metric, sign):
+    n_guarded = n_significant = 0
+    for seed in range(12):
+        data = awkward(seed, sign)
+        res = smf.corr(f"{metric} ~ label", data, groups="conv").fit()
+        pvalue, limits = res.pvalues.item(), res.conf_int().iloc[0]
+        assert (pvalue < 0.05) == (limits.prod() > 0)
+        assert res.conf_int(pvalue).abs().min(axis=None) == approx(0, abs=1e-7)
+        assert [res.t_test(f"label = {limit:.15f}").pvalue for limit in limits] == approx([0.05, 0.05])
+        row = sma.screen(data, metric, "label", groups="conv", n_boot=2).table.iloc[0]
+        assert (row.p_robust, row.ci_low, row.ci_high, row.guarded) == approx((pvalue, *limits, res.guarded.item()))
+        n_guarded, n_significant = n_guarded + row.guarded, n_significant + (pvalue < 0.05)
+    assert n_guarded >= 3 and 0 < n_significant < 12
+
+
+def test_an_interval_where_only_the_guard_has_an_error():
+    data = pd.DataFrame({"question": np.repeat(np.arange(20), 2), "second": np.tile([0, 1], 20)})
+    res = smf.corr("correct ~ second", data.assign(correct=(data.question > 2) * 1), groups="question").fit()
+    low, high = res.conf_int().iloc[0]
+    assert res.pvalues.item() == approx(1) and -0.3 < low < -0.05 and high == approx(-low)
+
+
+def test_coverage_of_a_large_correlation_with_a_skewed_metric():
+    covered = []
+    for seed in range(50):
+        data = sma.datasets.conversations(40 * 10, 12, metric_rho=0.7, label_rho=0.7, levels=0.3, rng=seed)
+        label = sma.datasets.conversations(40, 12, label_rho=0.7, prevalence=0.25, rng=100 + seed)
+        noise = (np.exp(data.metric.to_numpy().reshape(10, -1)) - np.exp(0.5)) / np.sqrt(np.e * (np.e - 1))
+        metrics = 0.6 * label.label.to_numpy() / np.sqrt(0.25 * 0.75) + 0.8 * noise
+        frame = pd.DataFrame(metrics.T).assign(label=label.label, conv=label.conv)
+        table = sma.screen(frame, range(10), "label", groups="conv", n_boot=2).table
+        covered += list((table.ci_low < 0.6) & (table.ci_high > 0.6))
+    assert 0.92 < np.mean(covered) < 0.995
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.parametrize(
+    "options, controls",
+    [
+        ({"covar": "topic"}, "topic"),
+        ({"covar": ["x", "topic", "model"]}, "x + topic + model"),
+        ({"covar": "pair"}, "pair"),
+        ({"covar": "topic", "within": True}, "C(conv) + topic"),
+    ],
+)
+def test_a_factor_of_many_levels(df, options, controls):
+    topics = np.random.default_rng(0).integers(20, size=len(df))
+    # Two levels have one conversation each, so some draws lack them.
+    df = df.assign(topic=np.where(df.conv > 28, df.conv, topics).astype(str), pair=(df.conv // 2).astype(str))
+    res = smf.corr("metric ~ label", df, groups="conv", **options).fit(n_boot=6)
+    assert list(res.boot_params.label) == approx([partial(rows, controls) for rows in brute.resamples(df, 6)])
+    without = res.group_influence().params_without.label
+    assert list(without[[1, 20, 30]]) == approx([partial(df[df.conv != conv], controls) for conv in (1, 20, 30)])
+    assert res.bse.item() == approx(np.sqrt(29 * np.arctanh(without).var(ddof=0)) * (1 - res.r**2))
+    row = sma.screen(df, "metric", "label", groups="conv", n_boot=6, **options).table.iloc[0]
+    want = res.r, *res.conf_int().iloc[0], res.pvalues.item(), res.pvalues_naive.item(), res.pvalues_boot.item()
+    assert (row.r, row.ci_low, row.ci_high, row.p_robust, row.p_naive, row.p_boot) == approx(want)

@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -184,3 +185,88 @@ def test_replication(corpus):
 def test_a_huge_placeholder_is_refused_as_in_a_fit(df, call):
     with pytest.raises(ValueError, match="'metric' has values near"):
         call(df.assign(metric=df.metric.mask(df.index == 5, 1e308)), ["metric"], ["label"], **KEYS)
+
+
+def test_pooled_rho_is_the_metrics_on_each_pairs_rows(df):
+    table = sma.screen(df, ["skewed", "gappy"], ["label", "rating"], n_boot=2, **KEYS).table
+    ordered = df.sort_values(["conv", "turn"])
+    for row in table.itertuples():
+        used = ordered[row.metric].where(ordered[row.label].notna())
+        assert row.rho1_pooled == approx(used.corr(used.groupby(ordered.conv).shift()))
+
+
+def test_short_conversations_show_their_dependence():
+    data = sma.datasets.conversations(400, 5, metric_rho=0.9, effect=0.5)
+    out = sma.screen(data, "metric", "label", n_boot=200, **KEYS)
+    row, cells = out.table.iloc[0], out.to_frame().iloc[0]
+    assert row.rho1_pooled == approx(0.9, abs=0.03) and row.rho1 < 0.2
+    assert (cells["Pooled ρ₁"], cells["Effective n"]) == (f"{row.rho1_pooled:.3f}", f"{row.n_eff_cluster:,.0f}")
+    assert cells["q pooled"] == "<0.001" and f"{row.rho1_pooled:.3f}" in out.summary()
+    assert "- [ ] **Prefer differences" in out.checklist() and f"metric ({row.rho1_pooled:.2f})" in out.checklist()
+    assert out.plot_rho().axes[0].patches[0].get_width() == approx(row.rho1_pooled)
+    for verdict, rho in {"confirmed": row.rho1_pooled, "two_stage": row.rho1}.items():
+        assert list(out.plot_survival(verdict=verdict).axes[0].collections[0].get_offsets()[0]) == approx([rho, 100])
+
+
+def test_the_guard_is_marked_where_it_moved_a_pair(df, tmp_path):
+    out = sma.screen(df, ["x", "skewed"], "rare", n_boot=2, **KEYS)
+    assert list(out.table.guarded) == [False, True]
+    assert [cell.endswith("†") for cell in out.to_frame()["q robust"]] == [False, True]
+    assert "† The small-sample guard" in out.as_text() and "For 1 pair, a small-sample guard" in out.checklist()
+    assert "†" not in out.as_text(columns=["metric", "r"])
+    assert "†" not in sma.screen(df, "x", "rare", n_boot=2, **KEYS).as_text()
+    out.save(tmp_path / "screen.csv")
+    assert list(pd.read_csv(tmp_path / "screen.csv").Guarded) == [False, True]
+
+
+def test_a_real_effect_of_a_persistent_metric_replicates():
+    pairs = []
+    for seed in range(6):
+        data = sma.datasets.conversations(200, metric_rho=0.95, label_rho=0, effect=0.12, rng=seed)
+        explore, holdout = sma.split(data, "conv", 0.5)
+        pairs.append(sma.screen(explore, "metric", "label", n_boot=200, **KEYS).replicate(holdout).pairs)
+    assert pd.concat(pairs).replicated.sum() >= 5 and pd.concat(pairs).replicated_schessl.sum() <= 2
+
+
+def test_a_pair_that_the_model_declines_is_set_aside(df):
+    df = df.assign(final=df.groupby("conv").metric.transform("mean"))
+    table = sma.screen(df, ["final", "metric"], "label", method="mixed", n_boot=2, **KEYS).table
+    assert "no variation" in table.note[0] and table.two_stage[0] == "not tested"
+    assert table.loc[0, ["r", "q_naive", "p_familywise"]].isna().all() and table.note[1] == ""
+
+
+def test_roles_given_as_values_are_asked_for_again(df):
+    explore, holdout = sma.split(df, "conv", 0.5)
+    out = sma.screen(explore, "metric", "label", groups=explore.conv, subset=explore.x > -9, n_boot=2)
+    with pytest.raises(ValueError, match="given groups as values"):
+        out.replicate(holdout)
+    assert out.replicate(holdout, groups="conv").holdout.nobs == len(holdout)
+
+
+def test_split_takes_what_the_screen_takes(df):
+    want = sorted(sma.split(df, "conv")[1].x)
+    assert sorted(sma.split(df.to_dict("list"), "conv")[1].x) == sorted(sma.split(df, ["conv"])[1].x) == want
+    for frame in (df, df.set_index("conv")):
+        explore, holdout = sma.split(dd.from_pandas(frame, npartitions=3), "conv")
+        assert sorted(holdout.x.compute()) == want and len(explore) == len(df) - len(want)
+
+
+@pytest.mark.parametrize(
+    "call, cause",
+    [
+        (lambda d: sma.screen(d, [d.x], "label", **KEYS), "names of columns"),
+        (lambda d: sma.diagnose(d, d.x, **KEYS), "names of columns"),
+        (lambda d: sma.screen(d, "x", "label", families=["A"], **KEYS), "takes a dict"),
+        (lambda d: sma.screen(d, "x", "label", nboot=2, **KEYS), "'n_boot'"),
+        (lambda d: sma.screen(d, "x", "label", n_boot=2, **KEYS).to_table(columns=["p_robst"]), "'p_robust'"),
+        (lambda d: sma.screen(d[:0], "x", "label", **KEYS), "no conversation"),
+        (lambda d: sma.diagnose(d[d.conv == 30], "x", **KEYS), "one conversation"),
+        (lambda d: sma.permutation_test(d[:0], "x", "label", **KEYS), "no conversation"),
+        (lambda d: sma.split(d[:0], "conv"), "one side empty"),
+        (lambda d: sma.split(d, ["user", "problem"]), "one column in groups"),
+        (lambda d: sma.split(d, "cnv"), "'conv'"),
+    ],
+)
+def test_a_slip_is_named(df, call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(df)
