@@ -30,6 +30,7 @@ class MixedFit(Fit):
     covariance: SeriesCovariance
     scale: float  # the variance that is the covariance's unit
     log_likelihood: float
+    converged: bool
     has_neighbours: bool  # whether any series has two rows
     has_one_lag: bool
 
@@ -42,6 +43,8 @@ class MixedFit(Fit):
         return _padded_rows(found, design.panel)[:-1], sequences.restore(constant) ** 2
 
     def notes(self) -> Iterator[str]:
+        if not self.converged:
+            yield "REML stopped short of its maximum, so rho and the ICC are rough. The clustered tests still hold."
         if not self.has_neighbours:
             yield "Every series has one turn, so there is no rho or ICC, and the fit is that of ols."
         elif isinstance(self.covariance, LevelsAlone):
@@ -141,6 +144,7 @@ def mixed_fit(designs: Shards[Design], coding: Coding | None, correlation: str) 
         scale=found.scale,
         # REML's log |X′V⁻¹X| was taken for Q = X @ to_params.
         log_likelihood=found.log_likelihood + np.linalg.slogdet(pooled.to_params).logabsdet,
+        converged=found.converged,
         has_neighbours=bool(panel.sequences.sizes.max() > 1),
         has_one_lag=has_one_lag(panel.sequences),
     )

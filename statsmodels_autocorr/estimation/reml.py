@@ -13,26 +13,17 @@ of a series. Then, for one series,
     |R| = Π_neighbours (1 − r²).
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, optimize, sparse
+from scipy import sparse
 
 from ..arrays import CACHE, Array, spans
 from ..data.panel import Sequences
+from .plane_search import Axis, Minimum, minimise
 from .series_covariance import LevelsAlone, SeriesCovariance
 
 CORRELATIONS = ("ar1", "none")
-
-
-class Axis(NamedTuple):
-    """One coordinate of the search: the values to start from, and its limits."""
-
-    starts: Sequence[float]
-    lowest: float
-    highest: float
-
 
 # The search is over atanh ρ, and over log(1 + λm) at the most precise series' m. The likelihood is nearly quadratic in
 # those, and λ = 0 is a plain bound. The other limits are where rounding would take over.
@@ -40,10 +31,6 @@ ANY_RHO = Axis((-2, -1.1, -0.4, 0, 0.4, 0.9, 1.5, 2.2, 3.2, 5), -7, 12)
 POSITIVE_RHO = Axis((0.1, 0.4, 0.9, 1.5, 2.2, 3.2, 5), 0, 12)
 ANY_LEVEL = Axis((0, 0.4, 1, 2, 3.2, 5, 8, 13, 20), 0, 40)
 ZERO = Axis((0,), 0, 0)
-# The likelihood can have two peaks, as when slopes within and between series disagree. So many are climbed.
-MAX_PEAKS = 3
-# The step of the central differences, and the change in the deviance per row that counts as none.
-STEP, FLAT = 1e-5, 1e-12
 # Shares of a sum of squares that lie within series: above the first a column varies there, and under the second the
 # residuals are rounding.
 VARIES, NO_ERRORS = 1e-14, 1e-22
@@ -155,61 +142,48 @@ def _condensed(sizes: Array, means: Array, ends: Array, has_gap: Array) -> tuple
     return sizes, counts, values[: len(means)], values[len(means) :]
 
 
-def _climb(sums: SeriesSums, start: Array, axes: tuple[Axis, Axis]) -> tuple[float, Array]:
-    """The least deviance per row that lies downhill of ``start``, and its place."""
-    offsets = np.array([0, STEP, -STEP])
-
-    def value_and_slope(point: Array) -> tuple[float, Array]:
-        near = sums.deviance(np.tanh(point[0] + offsets), point[1] + offsets) / sums.nobs
-        return near[0, 0], np.array([near[1, 0] - near[2, 0], near[0, 1] - near[0, 2]]) / (2 * STEP)
-
-    limits = [(axis.lowest, axis.highest) for axis in axes]
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxls": 30}
-    found = optimize.minimize(value_and_slope, start, method="L-BFGS-B", jac=True, bounds=limits, options=options)
-    return found.fun, found.x
-
-
-def _search(sums: SeriesSums, rho: Axis, level: Axis) -> tuple[float, Array]:
-    """Climb from the best peaks of a coarse grid."""
-    rhos, levels = np.array(rho.starts, float), np.array(level.starts, float)
-    grid = sums.deviance(np.tanh(rhos), levels) / sums.nobs
-    # Where the level makes no difference, as beside a dummy for each series, the search stays at 0.
-    grid += FLAT * np.arange(len(levels))
-    peaks = np.argwhere(grid == ndimage.minimum_filter(grid, size=3, mode="nearest"))
-    best = peaks[np.argsort(grid[tuple(peaks.T)])][:MAX_PEAKS]
-    return min((_climb(sums, np.array([rhos[i], levels[j]]), (rho, level)) for i, j in best), key=lambda each: each[0])
-
-
 def has_one_lag(sequences: Sequences) -> bool:
     """Whether no series has three rows and all pairs are equally far apart, so that ρ and λ look the same."""
     return sequences.sizes.max() == 2 and len(np.unique(sequences.steps[sequences.steps > 0])) == 1
 
 
-def _maximise(sums: SeriesSums, sequences: Sequences, correlation: str) -> tuple[float, Array]:
+def _maximise(sums: SeriesSums, sequences: Sequences, correlation: str) -> Minimum:
+    """The least deviance per row, over the parameters that these series can tell apart."""
+
+    def deviance(z: Array, log_inflation: Array) -> Array:
+        return sums.deviance(np.tanh(z), log_inflation) / sums.nobs
+
     if sequences.sizes.max() == 1:
-        return float(sums.deviance(np.zeros(1), np.zeros(1))[0, 0]) / sums.nobs, np.zeros(2)
+        return minimise(deviance, ZERO, ZERO)
     if correlation == "none":
-        return _search(sums, ZERO, ANY_LEVEL)
+        return minimise(deviance, ZERO, ANY_LEVEL)
     # Across even numbers of turns alone, ρ and −ρ look the same.
     rho = ANY_RHO if (sums.steps[sums.n_neighbours > 0] % 2).any() else POSITIVE_RHO
     if has_one_lag(sequences):
         # A positive correlation goes to the level, and a negative one to ρ.
-        deviance, point = _search(sums, ZERO, ANY_LEVEL)
-        return (deviance, point) if point[1] > 0 else _search(sums, rho, ZERO)
-    return _search(sums, rho, ANY_LEVEL)
+        level_only = minimise(deviance, ZERO, ANY_LEVEL)
+        return level_only if level_only.point[1] > 0 else minimise(deviance, rho, ZERO)
+    return minimise(deviance, rho, ANY_LEVEL)
 
 
-def _estimate(sums: SeriesSums, sequences: Sequences, correlation: str) -> tuple[SeriesCovariance, float, int]:
-    """The covariance, its deviance, and the degrees of freedom of its scale."""
+class Maximum(NamedTuple):
+    covariance: SeriesCovariance
+    deviance: float
+    df_scale: int  # the degrees of freedom of the covariance's unit
+    converged: bool
+
+
+def _estimate(sums: SeriesSums, sequences: Sequences, correlation: str) -> Maximum:
     within, n_series, n_columns = np.diag(sums.row_products), len(sequences.sizes), sums.width - 1
     n_varying = np.count_nonzero(within[:-1] > VARIES)
     if within[-1] < NO_ERRORS and sums.nobs > n_series + n_varying:
         if n_varying:
             raise NoVariationError
-        return LevelsAlone(), -np.inf, n_series - n_columns
-    deviance, (z, log_inflation) = _maximise(sums, sequences, correlation)
+        return Maximum(LevelsAlone(), -np.inf, n_series - n_columns, converged=True)
+    deviance, (z, log_inflation), converged = _maximise(sums, sequences, correlation)
     level_ratio = np.expm1(log_inflation) / sums.precision(np.tanh([z])).max()
-    return SeriesCovariance(float(np.tanh(z)), float(level_ratio)), deviance * sums.nobs, sums.nobs - n_columns
+    covariance = SeriesCovariance(float(np.tanh(z)), float(level_ratio))
+    return Maximum(covariance, deviance * sums.nobs, sums.nobs - n_columns, converged)
 
 
 def _separated(deviations: Array) -> Array:
@@ -233,6 +207,7 @@ class Restricted(NamedTuple):
     covariance: SeriesCovariance
     scale: float  # the variance that is its unit
     log_likelihood: float
+    converged: bool
     rows: Array  # the whitened design, orthonormal again, and then the whitened residuals; one row a column
     to_given: Array  # from the coefficients of that design to those of Q
     change: Array  # the coefficients of Q, less those from least squares
@@ -260,7 +235,7 @@ def reml(rows: Array, sequences: Sequences, correlation: str = "ar1") -> Restric
     change = _separated(deviations)
     change[-1] /= length
     sums = SeriesSums(change @ means, change @ deviations, sequences)
-    covariance, deviance, df_scale = _estimate(sums, sequences, correlation)
+    covariance, deviance, df_scale, converged = _estimate(sums, sequences, correlation)
 
     whitened = covariance.whiten(change @ rows, sequences)
     # With Z′Z = LL′, the rows of L⁻¹Z′ are orthonormal, and the last is the residual of the others' regression.
@@ -276,6 +251,7 @@ def reml(rows: Array, sequences: Sequences, correlation: str = "ar1") -> Restric
         covariance,
         scale=float(root_ssr**2 / df_scale),
         log_likelihood=float(-deviance / 2 - df_scale * np.log(length)),
+        converged=converged,
         rows=orthonormal @ whitened,
         to_given=from_given[:-1, :-1].T,
         change=-from_given[-1, :-1],

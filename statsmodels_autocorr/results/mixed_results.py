@@ -89,8 +89,7 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         )
         start_cache(self)
         self.nobs, self.df_resid, self.df_model = model.nobs, model.df_resid, model.df_model
-        # The search is bounded and starts from a grid, so it always ends at a maximum.
-        self.method, self.converged = "REML", True
+        self.method, self.converged = "REML", fit.converged
 
     @property
     def rho(self) -> float:

@@ -70,6 +70,7 @@ CASES = {
 def test_reaches_the_maximum(case):
     df = CASES[case]()
     res, likelihood = smf.mixedlm("metric ~ label", df, **KEYS).fit("nonrobust"), dense_likelihood(df.dropna())
+    assert res.converged
     assert res.llf == approx(likelihood(res.rho, res.icc / (1 - res.icc)), abs=1e-6)
 
     def loss(point):
