@@ -74,6 +74,9 @@ def _check_columns(model: Model, frame: pd.DataFrame, places: Array) -> None:
 
     fitted = dict(zip(model.exog_names, model.exog.T, strict=False))
     response = np.asarray(model.data.orig_endog)
+    if isinstance(categories := getattr(model, "labels", None), pd.Index):
+        # An ordered model keeps its response as codes.
+        response = np.asarray(categories)[model.endog]
     if has_one_response := response.size == len(places) and response.dtype.kind in "biuf":
         fitted[model.endog_names] = response = response.ravel().astype(float)
     own_frame = getattr(model.data, "frame", None)

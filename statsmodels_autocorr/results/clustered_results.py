@@ -16,7 +16,7 @@ from ..inference.estimates import Estimates
 from ..options import check_share, listing
 from ..report.facts import ClusterCount, TableFacts
 from ..report.summary import Summary, clustered_table, comparison_table, mark_guarded
-from . import figures, hypotheses, leave_one_out, margins, reassignment, wild_bootstrap
+from . import figures, hypotheses, leave_one_out, margins, pilot_power, reassignment, wild_bootstrap
 from .analysis import Inference
 from .notes import notes
 
@@ -72,6 +72,7 @@ class ClusteredResults:
     wild_test = wild_bootstrap.wild_test
     randomization_test = reassignment.randomization_test
     group_influence = leave_one_out.group_influence
+    power = pilot_power.power
     get_margeff = margins.get_margeff
     plot_forest = figures.plot_forest
     plot_bootstrap = figures.plot_bootstrap
