@@ -95,15 +95,18 @@ class Effects:
         panel = self.design.panel
         return [factor for factor in self.factors.needed if conversation_effects.is_conversation_level(factor, panel)]
 
+    def conversation_levels(self, values: Array) -> Array:
+        """The part of a variable that is the effects ``of_conversations``, up to a constant."""
+        effects = self.sweep.by_factor(self.sweep.effects(values - values.mean()))
+        pairs = zip(self.factors.needed, effects, strict=True)
+        levels = (factor.spread(own) for factor, own in pairs if factor in self.of_conversations)
+        return sum(levels, np.zeros(len(values)))
+
     def residual_pairs(self, basis: Basis) -> Array:
         """The ``adjacent_sums`` of residuals that keep the conversations' effects, and no others."""
         design = self.design.select(basis.kept)
-        residuals = design.response - basis.params @ design.regressors
-        residuals -= residuals.mean()
-        effects = self.sweep.by_factor(self.sweep.effects(residuals))
-        for factor, own in zip(self.factors.needed, effects, strict=True):
-            if factor not in self.of_conversations:
-                residuals -= factor.spread(own)
+        unexplained = design.response - basis.params @ design.regressors
+        residuals = self.sweep.residuals(unexplained) + self.conversation_levels(unexplained)
         return conversation_effects.centred_pairs(residuals, design)
 
     def levels_of(self, source: Source | None, dropped: Sequence[pd.Index] = ()) -> list[Array]:

@@ -20,11 +20,10 @@ from ..inference.dummies import TOLERANCE, Factors, Sweep
 from ..inference.regression import Regression
 from ..options import listing
 from ..shards import Shards
-from .absorbing import AbsorbedFit, swept
+from .absorbing import AbsorbedFit, Effects, swept
 from .basis import Basis, Pooled
-from .conversation_effects import Dynamics
+from .conversation_effects import Dynamics, centred_pairs
 from .least_squares import AbsorbedLeastSquaresFit, least_squares
-from .metrics import residual_pairs
 from .separation import Separation
 
 # Newton's method stops after a step that moves no row's log mean by more than this. The next would be its square.
@@ -158,6 +157,15 @@ def _without(linear_fit: AbsorbedLeastSquaresFit, separated: Array) -> tuple[Abs
     return refitted, separation
 
 
+def _residual_pairs(linear: Array, effects: Shards[Effects], basis: Basis, kept: list[int]) -> Array:
+    """The ``adjacent_sums`` of Pearson residuals from a mean that lacks the conversations' effects."""
+    design = effects.only().design.select(kept)
+    log_mean = linear + design.offset - effects.only().conversation_levels(linear - basis.params @ design.regressors)
+    mean = np.exp(np.maximum(log_mean - log_mean.max(), -300))
+    mean *= design.response.sum() / mean.sum()
+    return centred_pairs((design.response - mean) / np.sqrt(mean), design)
+
+
 def poisson_with_effects(
     linear_fit: AbsorbedLeastSquaresFit, zero_levels: ZeroLevels, maxiter: int
 ) -> AbsorbedPoissonFit:
@@ -179,7 +187,7 @@ def poisson_with_effects(
     if basis.dropped:
         raise ValueError(f"The data hold no information on {listing(design.names[j] for j in basis.dropped)}.")
     rows = AbsorbedRows(basis.whiten(values, mean), design.panel, sweep)
-    whitened = Shards(rows)
+    whitened, held = Shards(rows), Shards(linear)
     statistic = Regression(
         whitened,
         basis.effects,
@@ -203,11 +211,11 @@ def poisson_with_effects(
         to_params=basis.to_params,
         statistic=statistic,
         metric_sums=linear_fit.metric_sums,
-        residual_pairs=whitened.defer(residual_pairs),
+        residual_pairs=held.defer(_residual_pairs, linear_fit.effects, basis, linear_fit.basis.kept),
         n_iterations=iterations,
         separations=separations,
         dynamics=linear_fit.dynamics,
         effects=linear_fit.effects,
         zero_levels=zero_levels,
-        linear=Shards(linear),
+        linear=held,
     )

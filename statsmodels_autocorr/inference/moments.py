@@ -193,7 +193,16 @@ class RowBlock(Block):
         return np.einsum("...rk,...rk->...k", row_weights, row_weights)
 
     def loading_factors(self, contrasts: Array) -> tuple[Array, Array]:
-        return self.right, stacked_product(self._complement.power(-0.5), stacked_product(self.right, contrasts))
+        return self.right, stacked_product(self._adjusted_rows, contrasts)
+
+    @cached_property
+    def _adjusted_rows(self) -> Array:
+        """(I − Q_g Q_g′)^(−1/2) Q_g."""
+        return stacked_product(self._complement.power(-0.5), self.right)
+
+    def loadings(self, contrasts: Array) -> Array:
+        # Formed as its transpose, so that each contrast's loadings lie together in memory.
+        return stacked_product(stacked_product(self._adjusted_rows, contrasts).mT, self.right).mT
 
 
 def similar_lengths(sizes: Array, growth: float = 1.3) -> Iterator[Array]:

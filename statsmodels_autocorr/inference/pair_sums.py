@@ -81,6 +81,8 @@ def of_each(statistic: Statistic, contrasts: Array) -> tuple[Array, Array]:
 
 def _outer(stack: Array) -> Array:
     """Σ_g M_g ⊗ M_g, indexed [a, b, c, d] for M[a, b] M[c, d]."""
+    if stack.strides[2] > stack.strides[1]:
+        return _outer(stack.mT).transpose(1, 0, 3, 2)  # which flattens with no copy
     flat = stack.reshape(len(stack), -1)
     return (flat.T @ flat).reshape(stack.shape[1:] * 2)
 

@@ -19,7 +19,12 @@ def conversations_innermost(stack: Array) -> Array:
 
 def stacked_product(left: Array, right: Array) -> Array:
     """``left @ right``, in the way that suits the memory layout."""
-    if left.strides[-3] == left.itemsize:
+    is_innermost = left.strides[-3] == left.itemsize
+    if is_innermost and right.ndim == 2:
+        entries = np.moveaxis(left, (-2, -1), (0, 1))
+        product = right.T @ entries.reshape(*entries.shape[:2], -1)
+        return np.moveaxis(product.reshape(*product.shape[:2], *entries.shape[2:]), (0, 1), (-2, -1))
+    if is_innermost:
         return np.einsum("...ij,...jk->...ik", left, right, order="K")
     if right.ndim == 2 and left.flags.c_contiguous:
         return (left.reshape(-1, left.shape[-1]) @ right).reshape(*left.shape[:-1], -1)

@@ -1,5 +1,7 @@
 """Poisson regression, with or without absorbed effects."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,26 @@ from ..estimation.absorbing import without_intercept
 from ..estimation.least_squares import AbsorbedLeastSquaresFit, LeastSquaresFit
 from ..estimation.newton import MAX_ITERATIONS
 from ..estimation.poisson_effects import drop_zero_levels, poisson_with_effects
+from ..exceptions import UnavailableError
 from ..hints import Variable, Variables
 from ..options import check_count
 from ..results.poisson_results import AbsorbedPoissonResults, PoissonResults
 from ..shards import Shards
 from .clustered_model import FittedParts
 from .generalized import Generalized
+
+
+def _without_effects(name: str) -> Callable[..., Any]:
+    """statsmodels' method of the coefficients alone, refused where it would leave absorbed effects out."""
+
+    @wraps(getattr(discrete_model.Poisson, name))
+    def method(self: "Poisson", *args: Any, **options: Any) -> Any:
+        if self._fit.n_absorbed:
+            raise UnavailableError(f"The model's {name} would leave out the absorbed effects. Use the results.")
+        return getattr(discrete_model.Poisson, name)(self, *args, **options)
+
+    method.__doc__ = f"statsmodels' ``{name}``, for a model without ``absorb``."
+    return method
 
 
 class Poisson(Generalized[PoissonResults], discrete_model.Poisson):
@@ -80,3 +96,6 @@ class Poisson(Generalized[PoissonResults], discrete_model.Poisson):
 
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:
         return {"offset": design.extras.get("offset"), "exposure": design.extras.get("exposure"), "check_rank": False}
+
+    predict, loglike, loglikeobs = map(_without_effects, ["predict", "loglike", "loglikeobs"])
+    score, score_obs, hessian = map(_without_effects, ["score", "score_obs", "hessian"])

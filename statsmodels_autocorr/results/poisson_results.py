@@ -102,4 +102,5 @@ class AbsorbedPoissonResults(PoissonResults, wrapper=discrete_model.PoissonResul
 
     get_prediction = _unavailable("get_prediction", f"{EFFECTS_UNKNOWN} Use predict.")
     get_margeff = _unavailable("get_margeff", f"{EFFECTS_UNKNOWN} The coefficients are semi-elasticities already.")
+    im_ratio = property(_unavailable("im_ratio", "It would leave out the effects."))
     get_influence = _unavailable("get_influence", "Use group_influence().")

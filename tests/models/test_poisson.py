@@ -112,6 +112,17 @@ def test_what_needs_the_size_of_the_effects_is_refused(data):
     for call in (res.get_margeff, res.get_prediction, res.get_influence):
         with pytest.raises(UnavailableError, match="not available with absorb"):
             call()
+    with pytest.raises(UnavailableError, match="would leave out the absorbed effects"):
+        res.model.predict(res.params)
+
+
+def test_rho_keeps_the_conversations_levels(data):
+    res = smf.poisson("count ~ x", data, groups="conv", time="turn", absorb="conv").fit()
+    data = data.sort_values(["conv", "turn"])
+    mean = np.exp(res.params["x"] * data.x)
+    mean *= data["count"].sum() / mean.sum()
+    pearson = (data["count"] - mean) / np.sqrt(mean)
+    assert res.rho1_pooled == approx(pearson.corr(pearson.groupby(data.conv).shift()), abs=0.01)
 
 
 def test_bad_responses_are_refused(data):
