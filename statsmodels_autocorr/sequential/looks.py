@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, ratio
-from ..inference.covariances import Guarded, Ordinary
+from ..inference.covariances import Ordinary
 from ..inference.estimates import Contrasts, Estimates
 from . import anytime
 from .sums import SummedFit
@@ -48,7 +48,7 @@ class Look(NamedTuple):
 
         statistic = fit.statistic()
         contrasts = Contrasts(basis.params[is_shown], basis.to_params[is_shown].T, np.diag(is_shown)[is_shown])
-        estimates = Guarded(statistic).estimates(contrasts)
+        estimates = anytime.cautious_estimates(statistic, contrasts)
         naive_se = Ordinary(statistic).estimates(contrasts).se
         look.se[shown], look.df[shown] = estimates.se, estimates.df
         look.n_eff_cluster[shown] = fit.sums.nobs * ratio(naive_se, estimates.se) ** 2

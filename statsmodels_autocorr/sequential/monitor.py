@@ -55,6 +55,7 @@ class Monitor:
         E = √r · ((1 + t²/ν) / (1 + r t²/ν))^((ν + 1)/2).
 
     ``p_anytime`` is the least min(1, 1/E) so far, and the interval holds the values with E < 1/α at every look so far.
+    The guard applies as in a fit, and a response with a long tail gets a further margin that shrinks as 1/√G.
 
     References
     ----------

@@ -30,19 +30,22 @@ from .ledger import Arrivals, Ledger, extended
 KRONECKER_WIDTH = 8
 
 
-def _congruent(products: Array, transform: Array) -> Array:
-    """T′PT for each matrix P of a stack."""
+def _congruent(products: Array, transform: Array, out: Array) -> Array:
+    """T′PT for each matrix P of a stack, written to the contiguous ``out``."""
     width, new_width = transform.shape
     if width > KRONECKER_WIDTH:
-        return transform.T @ products @ transform
-    return (products.reshape(-1, width**2) @ np.kron(transform, transform)).reshape(-1, new_width, new_width)
+        return np.matmul(transform.T @ products, transform, out=out)
+    both_sides = (transform[:, None, :, None] * transform[:, None]).reshape(width**2, -1)
+    np.matmul(products.reshape(-1, width**2), both_sides, out=out.reshape(-1, new_width**2))
+    return out
 
 
 def _turned(moments: Array, transform: Array) -> Array:
     """The moments of zT, from those of z."""
-    for _ in range(moments.ndim):
-        moments = np.tensordot(moments, transform, (0, 0))
-    return moments
+    shape = (transform.shape[1],) * moments.ndim
+    for _ in shape:
+        moments = moments.reshape(len(transform), -1).T @ transform
+    return moments.reshape(shape)
 
 
 def _moments(rows: Array, order: int) -> Array:
@@ -92,8 +95,8 @@ class RunningSums:
 
     @classmethod
     def starting_with(cls, values: Array) -> "RunningSums":
-        """No sums yet, and a shift that is each column's own median value, so that a constant becomes exact zeros."""
-        return cls.empty(np.quantile(values, 0.5, axis=0, method="lower"))
+        """No sums yet, and a shift that is a middle value of each column's own, so that a constant becomes exact zeros."""
+        return cls.empty(np.quantile(values[:: max(len(values) // 64, 1)], 0.5, axis=0, method="lower"))
 
     @property
     def nobs(self) -> int:
@@ -110,7 +113,9 @@ class RunningSums:
         places = groups.ids.to_numpy()
         sizes = extended(self.sizes, n_groups)
         sizes[places] += groups.sizes
-        products = extended(_congruent(self.products, turn), n_groups)
+        products = np.empty((n_groups, width, width))
+        _congruent(self.products, turn, out=products[: len(self.sizes)])
+        products[len(self.sizes) :] = 0
         for block in reduce_rows(extended(rows, len(rows) + 1), groups):
             products[places[block.members]] += block.products()
 
@@ -157,9 +162,13 @@ class SummedScores(RegressionScores):
         self.sums, self.to_rows = sums, to_rows
 
     def reduce(self, grouping: Grouping) -> list[Block]:
-        products = self.sums.products
-        chunks = spans(len(products), max(2 * CACHE // self.to_rows.size, 256))
-        return [ProductBlock(grouping.codes[span], _congruent(products[span], self.to_rows)) for span in chunks]
+        width, blocks = self.to_rows.shape[1], list[Block]()
+        for span in spans(len(grouping), max(CACHE // width**2, 256)):
+            products = np.empty((span.stop - span.start, width, width))
+            blocks.append(
+                ProductBlock(grouping.codes[span], _congruent(self.sums.products[span], self.to_rows, products))
+            )
+        return blocks
 
     def sizes(self, way: int = 0) -> Array:
         return self.sums.sizes

@@ -14,10 +14,12 @@ import pyarrow as pa
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import AliasedTermWarning
+from statsmodels_autocorr.inference.covariances import Guarded
 from statsmodels_autocorr.sequential import anytime, looks
 from statsmodels_autocorr.sequential.monitor import Monitor
 
@@ -343,7 +345,7 @@ def test_the_guard_is_the_fits(data, formula):
     monitor = watched(formula, by_turn(data))
     fit = monitor._state.findings.fit()
     contrasts = looks.Contrasts(fit.basis.params, fit.basis.to_params.T, None)
-    ours = looks.Guarded(fit.statistic()).estimates(contrasts)
+    ours = Guarded(fit.statistic()).estimates(contrasts)
     res = assert_equals_fit(monitor, data)
     assert res.guarded.any()
     assert_allclose(ours.interval(0.05), res.conf_int(), 1e-9)
@@ -353,10 +355,22 @@ def test_the_guard_is_the_fits(data, formula):
 
     once, r = watched(formula, [data]).table, anytime.prior_share(40, 40)
     for limit in (once.ci_low, once.ci_high):
-        at_limit = ours.centred_on(ours.effect - limit.to_numpy())
+        at_limit = anytime.cautious_estimates(fit.statistic(), contrasts).centred_on(ours.effect - limit.to_numpy())
         assert_allclose(anytime.pvalues(at_limit, r)[np.isfinite(limit)], 0.05)
     deciding = ours.deciding_test()
     assert (once.p_anytime >= np.minimum(1 / evidence(deciding.statistic, deciding.df, r), 1) - 1e-9).all()
+
+
+@pytest.mark.parametrize("spread", [0.5, 1.5])
+def test_a_long_tail_gets_its_margin(spread):
+    d = sma.datasets.conversations(400, 8, prevalence=0.5, metric_rho=0, label_rho=0)
+    formula = f"np.exp({spread} * metric) ~ label"
+    res, table = smf.ols(formula, d, **KEYS).fit(), watched(formula, [d], planned=400).table
+    assert not res.guarded["label"]
+    margin = 1 + min(stats.skew(res.resid) - 1, 3) / np.sqrt(400)
+    t = (table.ci_high - table.estimate)["label"] / (margin * res.bse["label"])
+    assert margin > 1
+    assert evidence(t, res.df_inference["label"], 1 / 9.2) == pytest.approx(20)
 
 
 def test_drift_empties_the_interval_and_is_said():
