@@ -1,8 +1,8 @@
 """False alarms of the monitor, the conversations that it needs, and planned against simulated power.
 
-python benchmarks/calibration_sequential.py [--runs 1000] [SECTION ...] > docs/appendix/sequential.md
+python benchmarks/calibration_sequential.py [--runs 400] [SECTION ...] > docs/appendix/sequential.md
 
-It runs in one process, and takes about 12 minutes.
+It runs in one process, and takes about 8 minutes.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from statsmodels_autocorr.sequential import anytime
 
 warnings.simplefilter("ignore")
 ALPHA, POWER = 0.05, 0.8
-LOOKS = 10 ** np.linspace(-1, 1, 41)  # as multiples of the planned number of conversations
+LOOKS = 10 ** np.linspace(-1, 1, 31)  # as multiples of the planned number of conversations
 ROWS_AT_ONCE = 1_000_000
 SHAPES["less skewed"] = lambda z: np.exp(z) - np.exp(0.5)
 # Long tails that played no part in the choice of the monitor's margin for them.
@@ -125,7 +125,8 @@ def needed(multiples, running, fixed):
 def monitor(runs):
     rows = []
     for design in DESIGNS + FURTHER_DESIGNS:
-        own_runs = runs * 3 // 5 if design.n_groups < 100 else runs // 4
+        is_hard = "skewed" in design.shape and design.spread != 1
+        own_runs = runs * (2 if is_hard else 1) // (1 if design.n_groups < 100 and design.turns != 500 else 4)
         multiples, whole, still_open = monitored(design, own_runs)
         rates = [percent(alarms(each[kind])) for kind in (0, 1) for each in (whole, still_open)]
         rows.append([str(design), own_runs, *rates, *needed(multiples, *whole)])
@@ -208,12 +209,12 @@ def power(runs):
         options, rng = {"turns": 12, "levels": 0.3} | changes, generator(name)
         pilot = smf.ols("metric ~ label", conversations(40_000, options, rng), groups="conv").fit()
         for n_groups in (30, 100):
-            limits = ols_intervals(n_groups, options, 4 * runs, rng)
+            limits = ols_intervals(n_groups, options, 10 * runs, rng)
             effects = [sma.power(n_groups=n_groups, power=aim, **options).effect for aim in (0.5, POWER)]
             effects += [pilot.power("label", n_groups=n_groups, power=aim).effect for aim in (0.5, POWER)]
             rows.append([name, n_groups, *(simulated_power(limits, effect) for effect in effects)])
     headers = ["", "G", "sma.power, 50", "sma.power, 80", "pilot, 50", "pilot, 80"]
-    show(f"Simulated power of ols at the effect planned for 50% and 80% ({4 * runs:,} runs)", headers, rows)
+    show(f"Simulated power of ols at the effect planned for 50% and 80% ({10 * runs:,} runs)", headers, rows)
 
 
 def mixed_power(runs):
@@ -242,14 +243,14 @@ def pilot_range(runs):
             return fit.power("label", n_groups=10_000)
 
         truth, ranges = plan(40_000).effect, []
-        while len(ranges) < runs // 4:
+        while len(ranges) < runs // 2:
             try:
                 ranges.append(plan(30).range)
             except ValueError:  # such a pilot is refused
                 continue
         low, high = np.transpose(ranges)
         rows.append([f"{name}, {shape}", percent((low <= truth) & (truth <= high)), percent(high < truth)])
-    show(f"The range from a pilot of 30, in percent of {runs // 4} pilots", ["", "covers", "too hopeful"], rows)
+    show(f"The range from a pilot of 30, in percent of {runs // 2} pilots", ["", "covers", "too hopeful"], rows)
 
 
 SECTIONS = {each.__name__: each for each in (monitor, all_open, power, mixed_power, pilot_range)}
@@ -257,7 +258,7 @@ SECTIONS = {each.__name__: each for each in (monitor, all_open, power, mixed_pow
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
     print("# Planning and monitoring: all the cells\n")
     print(f"Made by `benchmarks/calibration_sequential.py` on {machine()}.")

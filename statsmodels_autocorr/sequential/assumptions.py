@@ -15,7 +15,8 @@ from scipy import linalg, special
 
 from .. import datasets
 from ..arrays import CACHE, Array, spans
-from ..data.panel import Grouping
+from ..data.panel import AS_GIVEN, Grouping, Sequences
+from ..estimation.reml import reml
 from ..inference.covariances import CR2
 from ..inference.estimates import Contrasts, Estimates, critical
 from ..inference.group_scores import ScoreArrays
@@ -71,27 +72,40 @@ class Assumptions:
         both = self.prevalence - 2 * special.owens_t(special.ndtri(self.prevalence), np.sqrt((1 - r) / (1 + r)))
         return linalg.toeplitz(both - self.prevalence**2)
 
+    def working_covariance(self) -> Array:
+        """The mixed model's V. It is Σ, but for a random walk, to which REML fits the nearest stationary series."""
+        if self.metric_rho < 1:
+            return self.metric_covariance()
+        lengths, data = self._sample()
+        metric, sequences = data.metric.to_numpy(), Sequences(AS_GIVEN, lengths, data.turn.to_numpy() - 1)
+        rows = np.stack([np.full(len(metric), len(metric) ** -0.5), metric - metric.mean()])
+        fitted = reml(rows, sequences).covariance
+        return fitted.level_ratio + linalg.toeplitz(fitted.rho**self._turns)
+
     @cached_property
     def whitener(self) -> Array:
-        """The mixed model's W, with W′W = Σ⁻¹. It is triangular, so its corner serves a shorter conversation."""
-        return linalg.solve_triangular(
-            np.linalg.cholesky(self.metric_covariance()), np.eye(len(self._turns)), lower=True
-        )
+        """W, with W′W = V⁻¹. It is triangular, so its corner serves a shorter conversation."""
+        factor = np.linalg.cholesky(self.working_covariance())
+        return linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
 
     def unit_variance(self) -> float:
-        """G times the slope's variance: E tr(CΣ)/(E tr C)² for OLS, and 1/E tr(CΣ⁻¹) for the mixed model."""
-        label, last = self.label_covariance(), self.lengths - 1
+        """G times the slope's variance: E tr(CΣ)/(E tr C)² over lengths. The mixed model whitens C and Σ first."""
+        label, metric, last = self.label_covariance(), self.metric_covariance(), self.lengths - 1
         if self.model == "mixedlm":
-            information = ((self.whitener @ label) * self.whitener).sum(axis=1).cumsum()
-            return float(1 / information[last].mean())
-        meat = (label * self.metric_covariance()).cumsum(axis=0).cumsum(axis=1).diagonal()
-        return float(meat[last].mean() / (label[0, 0] * self.lengths.mean()) ** 2)
+            label, metric = (self.whitener @ each @ self.whitener.T for each in (label, metric))
+        meat = (label * metric).cumsum(axis=0).cumsum(axis=1).diagonal()
+        bread = label.diagonal().cumsum()
+        return float(meat[last].mean() / bread[last].mean() ** 2)
+
+    def _sample(self) -> tuple[Array, pd.DataFrame]:
+        """Many conversations with no effect, shortest first, after their lengths."""
+        size = int(np.clip(POOL_TURNS / self.lengths.mean(), SMALLEST_POOL, LARGEST_POOL))
+        lengths = np.quantile(self.lengths, (np.arange(size) + 0.5) / size, method="inverted_cdf")
+        return lengths, self.draw(lengths)
 
     def pool(self) -> Array:
         """The cross-products of [1, label − π, metric] in many conversations with no effect, whitened by the model."""
-        size = int(np.clip(POOL_TURNS / self.lengths.mean(), SMALLEST_POOL, LARGEST_POOL))
-        lengths = np.quantile(self.lengths, (np.arange(size) + 0.5) / size, method="inverted_cdf")
-        data = self.draw(lengths)
+        lengths, data = self._sample()
         rows = np.stack([np.ones(len(data)), data.label - self.prevalence, data.metric])
         distinct, counts = np.unique(lengths, return_counts=True)
         products = []

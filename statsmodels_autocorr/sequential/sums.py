@@ -95,7 +95,7 @@ class RunningSums:
 
     @classmethod
     def starting_with(cls, values: Array) -> "RunningSums":
-        """No sums yet, and a shift that is a middle value of each column's own, so that a constant becomes exact zeros."""
+        """No sums yet. The shift is one of each column's own values, so that a constant becomes exact zeros."""
         return cls.empty(np.quantile(values[:: max(len(values) // 64, 1)], 0.5, axis=0, method="lower"))
 
     @property

@@ -80,7 +80,7 @@ def test_every_model_scales_its_own_error(data, model, formula):
 
 def test_a_contrast_and_an_error_that_is_not_clustered(pilot):
     assert pilot.power("Intercept + label", n_groups=40).se == approx(pilot.t_test("Intercept + label").sd.item())
-    for other in (pilot.get_robustcov_results("nonrobust"), pilot.get_robustcov_results("HAC", maxlags=1)):
+    for other in (pilot.get_robustcov_results("nonrobust"), pilot.get_robustcov_results("hac-panel", maxlags=1)):
         assert other.power("label", effect=0.1).n_groups == pilot.power("label", effect=0.1).n_groups
 
 
