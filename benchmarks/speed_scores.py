@@ -1,0 +1,110 @@
+"""The scores beside their peers, as ratios in one run.
+
+python benchmarks/speed_scores.py [--data FOLDER]
+
+With FOLDER, which holds sycon_debate.csv, evalstats is timed too. A loop of 2,000 draws is timed on 40 of them.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula.api as statsmodels_formulas
+from harness import duration, machine, seconds, show
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+import statsmodels_autocorr as sma
+
+DRAWS, TIMED_DRAWS = 2000, 40
+
+
+def benchmark(n_models, n_questions, n_turns):
+    rng = np.random.default_rng(0)
+    model, question, turn = np.indices((n_models, n_questions, n_turns)).reshape(3, -1)
+    quality = model / n_models + rng.normal(size=n_questions)[question] + rng.normal(size=len(model))
+    names = np.array([f"model-{k}" for k in range(n_models)])[model]
+    columns = {"model": names, "question": question, "turn": turn + 1, "quality": quality, "passed": (quality > 0) * 1}
+    noisy = quality + rng.normal(size=len(model))
+    return pd.DataFrame(columns | {"detector": noisy, "judge": (noisy > 0) * 1})
+
+
+def leaderboard(data, score):
+    board = sma.means(data, score, by="model", groups="question")
+    return board.table, board.pairs(), board.ranks()
+
+
+def clustered_fit(data, score):
+    model = statsmodels_formulas.ols(f"{score} ~ 0 + C(model)", data)
+    return model.fit(cov_type="cluster", cov_kwds={"groups": data.question}).conf_int()
+
+
+def loop(data, columns, statistic):
+    """What a careful user writes: draws of whole groups, on numpy arrays."""
+    rng, arrays = np.random.default_rng(0), [data[name].to_numpy() for name in columns]
+    rows = list(data.groupby("question").indices.values())
+    for _ in range(TIMED_DRAWS):
+        drawn = np.concatenate([rows[g] for g in rng.integers(len(rows), size=len(rows))])
+        statistic(*(values[drawn] for values in arrays))
+
+
+def row(job, peer_name, target, ours, peer, scale=1):
+    own, other = seconds(ours, peer, budget=0.5)
+    return [job, duration(own), peer_name, duration(other * scale), f"{other * scale / own:.1f}×", target]
+
+
+def rows(folder):
+    large, small = benchmark(20, 10_000, 5), benchmark(4, 500, 10)
+    for name, data, score in (("1M", large, "passed"), ("1M", large, "quality"), ("20k", small, "passed")):
+        job = f"leaderboard of `{score}` with pairs and ranks, {name} turns"
+        calls = (lambda call=call, data=data, score=score: call(data, score) for call in (leaderboard, clustered_fit))
+        yield row(job, "statsmodels' clustered fit", "5×" if name == "1M" else "", *calls)
+
+    if folder:
+        import evalstats as es
+
+        debate = pd.read_csv(folder / "sycon_debate.csv")
+        items = debate.groupby(["model", "question"], as_index=False).hold.mean()
+        loaded = es.load_from(items.rename(columns={"question": "item", "hold": "score"}))
+        yield row(
+            "leaderboard with pairs and ranks, SYCON-Bench",
+            "evalstats' `compare`",
+            "2×",
+            lambda: leaderboard(debate, "hold"),
+            lambda: es.compare(loaded, factors="model", score_range=(0, 1)),
+        )
+
+    yield row(
+        "AUC with its interval, 1M turns",
+        "bare `roc_auc_score`",
+        "1×",
+        lambda: sma.auc(large, "passed", "detector", groups="question"),
+        lambda: roc_auc_score(large.passed, large.detector),
+    )
+    for name, data in (("20k", small), ("200k", benchmark(4, 5000, 10))):
+        yield row(
+            f"agreement, {name} turns",
+            "2,000 draws of `cohen_kappa_score`",
+            "100×",
+            lambda data=data: sma.agreement(data, ["passed", "judge"], groups="question"),
+            lambda data=data: loop(data, ["passed", "judge"], cohen_kappa_score),
+            DRAWS / TIMED_DRAWS,
+        )
+        yield row(
+            f"two quantiles, {name} turns",
+            "2,000 draws of `np.quantile`",
+            "100×",
+            lambda data=data: sma.quantiles(data, "quality", q=[0.5, 0.95], groups="question"),
+            lambda data=data: loop(data, ["quality"], lambda values: np.quantile(values, [0.5, 0.95])),
+            DRAWS / TIMED_DRAWS,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--data", type=Path)
+    folder = parser.parse_args().data
+    warnings.simplefilter("ignore")
+    print(machine("scikit-learn", *(["evalstats"] if folder else [])))
+    show("Scores", ["job", "ours", "peer", "its time", "ratio", "target"], list(rows(folder)))
