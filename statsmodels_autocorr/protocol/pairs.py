@@ -25,7 +25,7 @@ from .pair_products import PairProducts, WhitenedPairs, pair_products
 from .parts import Batch, PartTotals, Pattern, cut_parts, find_patterns, gap_digests, part_totals
 
 # With more covariates than this, a pair's rows are a smaller form than its cross-products by conversation.
-MAX_BATCHED_COVARIATES = 13
+MAX_BATCHED_COVARIATES = 12
 # A column depends on the turn's position alone if detrending leaves less than this share of what it removes.
 ONLY_ROUNDING = 1e-13
 

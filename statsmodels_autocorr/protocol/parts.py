@@ -18,7 +18,7 @@ from ..data.panel import Grouping, Panel, Sequences
 from ..data.source import cut
 from ..estimation.basis import ALIAS_TOLERANCE, Basis, Pooled
 from ..inference import response
-from ..inference.autocorrelation import adjacent_sums, lag_one_sums
+from ..inference.autocorrelation import lag_one_sums
 from ..inference.pearson_sums import large_factors
 from ..shards import add
 from .columns import ArrangedColumns
@@ -98,8 +98,12 @@ class Part:
         """
 
         def centred(variables: Array, own_means: Array) -> Array:
-            by_row = own_means if own_means.shape[1] == 1 else own_means.take(self.panel.sequences.position, axis=1)
-            return self.panel.groups.demean(variables - by_row) if within else variables - by_row
+            if own_means.shape[1] == 1:
+                deviations = variables - own_means
+            else:
+                deviations = own_means.take(self.panel.sequences.position, axis=1)
+                np.subtract(variables, deviations, out=deviations)
+            return self.panel.groups.demean(deviations) if within else deviations
 
         values, given = centred(self.values, means[: len(self.values)]), self.covariates()
         if not len(given):
@@ -176,7 +180,17 @@ class AdjacentTurns:
 
     @classmethod
     def of(cls, metrics: Array, sequences: Sequences) -> "AdjacentTurns":
-        return cls(metrics[:, 0].copy(), np.array([adjacent_sums(row - row[0], sequences) for row in metrics]))
+        """For many metrics at once, which is three times as fast as a call for each."""
+        adjacent = (sequences.steps[:-1] == 1).astype(float)
+        sums = np.full((len(metrics), 3, 3), adjacent.sum())
+        for span in spans(len(metrics), CACHE // metrics.shape[1]):
+            shifted = metrics[span] - metrics[span, :1]
+            first, second = shifted[:, :-1] * adjacent, shifted[:, 1:] * adjacent
+            sums[span, 0, 1] = sums[span, 1, 0] = first @ adjacent
+            sums[span, 0, 2] = sums[span, 2, 0] = second @ adjacent
+            sums[span, 1, 2] = sums[span, 2, 1] = np.vecdot(first, second)
+            sums[span, 1, 1], sums[span, 2, 2] = np.vecdot(first, first), np.vecdot(second, second)
+        return cls(metrics[:, 0].copy(), sums)
 
     def __add__(self, other: "AdjacentTurns") -> "AdjacentTurns":
         # Moving the origin by d turns [1, a, b] into [1, a + d, b + d].

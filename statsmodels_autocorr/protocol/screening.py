@@ -75,8 +75,7 @@ def _test_in_batches(
     check_memory(len(metrics) * n_labels * n_boot / 2, "The screen's bootstrap", "Lower n_boot, or screen fewer pairs.")
     draws = np.empty((len(metrics) * n_labels, n_boot), np.float32)
     size = _batch_size(extents, n_labels, shards.in_memory)
-    if len(metrics) > size:
-        settings = replace(settings, resampling=RememberedResampling(n_boot, settings.resampling.seed))
+    settings = replace(settings, resampling=RememberedResampling(n_boot, settings.resampling.seed))
     everyone, batches = _everyone(extents), []
     with progress_bar(len(metrics), "screen", "metrics") as bar:
         for span in spans(len(metrics), size):

@@ -8,7 +8,7 @@ from statsmodels.stats.multitest import multipletests
 
 import statsmodels_autocorr as sma
 from statsmodels_autocorr.inference import bootstrap
-from statsmodels_autocorr.protocol import pairs, screening
+from statsmodels_autocorr.protocol import familywise, pairs, screening
 
 KEYS = {"groups": "conv", "time": "turn"}
 METRICS, LABELS, N_BOOT = ["a", "b", "c", "gappy", "partly", "flat"], ["label", "rating"], 150
@@ -45,11 +45,17 @@ def test_against_a_loop_over_resampled_rows(data, table):
     for k, p in enumerate(table.p):
         reaches = distances[:, k:] >= stats.norm.isf(p / 2)
         count, holm = 1 + reaches.any(axis=1).sum(), p * (len(table) - k)
-        value = max(count / (N_BOOT + 1), holm * count / (1 + reaches.sum()), p)
+        value = max(count / (N_BOOT + 1), holm * count / (1 + reaches.sum()) if p < 0.05 else 0, p)
         want.append(min(max(want[-1], min(value, holm)), 1))
         holms.append(holm)
     assert list(table.p_familywise) == approx(want[1:])
     assert (table.p_familywise < 0.9 * np.maximum.accumulate(holms)).sum() >= 3
+
+
+def test_light_tailed_draws_of_unrelated_pairs_give_holms_value():
+    draws = np.random.default_rng(0).uniform(0, np.sqrt(3), (40, 2000))
+    pvalues = np.append([0.002, 0.004], np.linspace(0.1, 1, 38))
+    assert list(familywise.step_down(pvalues, draws)[:2]) == approx([0.002 * 40, 0.004 * 39])
 
 
 def test_it_lies_between_the_default_test_and_holm(table):

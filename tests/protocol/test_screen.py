@@ -64,6 +64,17 @@ def test_each_row_is_that_pairs_correlation(df, options, way, monkeypatch):
         assert (row.n, row.n_groups, row.note) == (res.nobs, res.n_groups, "")
 
 
+@pytest.mark.parametrize("covar", [None, "topic"])
+def test_pairs_that_share_a_label_get_the_draws_that_they_get_alone(df, covar):
+    rng = np.random.default_rng(1)
+    metrics = {f"m{j}": df.metric + j * rng.normal(size=len(df)) for j in range(9)}
+    df = df.assign(**metrics, topic=rng.integers(11, size=len(df)).astype(str))
+    options = {"covar": covar, "n_boot": 100, **KEYS}
+    table = sma.screen(df, list(metrics), ["label", "wins"], **options).table.set_index(["metric", "label"])
+    for pair in [("m0", "label"), ("m4", "wins"), ("m8", "label")]:
+        assert table.p_boot[pair] == sma.screen(df, *pair, **options).table.p_boot.item()
+
+
 def test_detrending_against_pandas(df):
     table = sma.screen(df, metrics=["metric", "gappy"], labels=["label", "rating"], **KEYS).table
     pvalues = []
