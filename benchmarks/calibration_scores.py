@@ -26,7 +26,7 @@ import statsmodels_autocorr as sma
 warnings.simplefilter("ignore")
 SIZES, DRAWS, FLOOR = (20, 50, 200), 399, 93
 # The slower sections take this part of the runs.
-JOINT_SHARE, BOOTSTRAP_SHARE, EVALSTATS_SHARE = 0.5, 0.3, 0.1
+JOINT_SHARE, BOOTSTRAP_SHARE, EVALSTATS_SHARE = 0.5, 0.2, 0.1
 
 REAL_MEANS = {
     "halie_dialogue": dict.fromkeys(["sensibility", "specificity", "interestingness", "humanness", "words", "elapsed"]),

@@ -29,7 +29,7 @@ def rows_of(matrix: sparse.csr_array, rows: Array) -> Matrix:
 
 def products(left: Matrix, right: Matrix) -> Array:
     found = left @ right.T
-    return found.toarray() if sparse.issparse(found) else found
+    return found if isinstance(found, np.ndarray) else found.toarray()
 
 
 class FamilySums(NamedTuple):
