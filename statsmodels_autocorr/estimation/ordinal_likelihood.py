@@ -123,7 +123,7 @@ class OrdinalLikelihood:
             columns = ratings.columns[:, rows]
             with_ones = np.vstack([columns, np.ones(columns.shape[1])]).T
             products = (columns[first] * columns[second]).T if paired else columns.T
-            for draws in spans(n_draws, CACHE // (8 * columns.shape[1]) if paired else 1):
+            for draws in spans(n_draws, CACHE // (4 * columns.shape[1]) if paired else 1):
                 linear = slopes[draws] @ columns + ratings.offset[rows]
                 terms = self.latent.terms(linear, lower[draws, k, None], upper[draws, k, None])
                 repeats = 1.0 if counts is None or self.units is None else counts[draws].take(self.units[rows], axis=1)

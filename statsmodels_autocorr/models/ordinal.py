@@ -2,10 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NoReturn
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 from statsmodels.base.model import Model
@@ -21,27 +19,12 @@ from ..estimation.newton import MAX_ITERATIONS
 from ..estimation.ordinal_fit import OrdinalFit, check_columns, maximum_likelihood, regressors_of
 from ..exceptions import OptionError, UnavailableError
 from ..hints import Frame, Variable, Variables
-from ..inference.bootstrap import Resampling
 from ..options import check_choice, check_count, with_checked_options
-from ..results.analysis import Analysis
-from ..results.dependence import Dependence
 from ..results.ordinal_results import OrdinalResults
 from ..shards import Shards
 from .clustered_model import ClusteredModel, FittedParts, Scope
 
 STATSMODELS_LINKS = {type(stats.logistic): "logit", type(stats.norm): "probit"}
-
-
-class OrdinalDependence(Dependence):
-    @cached_property
-    def _columns(self) -> list[int]:
-        regressors = self.fit.regressors
-        return np.array(regressors.basis.kept)[regressors.reported].tolist()
-
-
-class OrdinalAnalysis(Analysis):
-    def __init__(self, fit: Fit, dependence: Dependence, resampling: Resampling) -> None:
-        super().__init__(fit, OrdinalDependence(fit, dependence.rule), resampling)
 
 
 class Ordinal(ClusteredModel[OrdinalResults], Model):
@@ -69,7 +52,7 @@ class Ordinal(ClusteredModel[OrdinalResults], Model):
 
     own_options, fit_options = ("link", "offset"), ("maxiter", "disp")
     takes_ordered_response = True
-    analysis_class, results_class, pooled_class = OrdinalAnalysis, OrdinalResults, OrderedModel
+    results_class, pooled_class = OrdinalResults, OrderedModel
 
     def _estimate(
         self,
@@ -152,7 +135,7 @@ def ordinal(
     Examples
     --------
     >>> import statsmodels_autocorr as sma
-    >>> import statsmodels_autocorr.models.ordinal as smf
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> df["rating"] = (df.metric + 3).round().clip(1, 5)
     >>> res = smf.ordinal("rating ~ label", df, groups="conv").fit()

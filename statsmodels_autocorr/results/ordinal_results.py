@@ -183,7 +183,7 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         Examples
         --------
         >>> import statsmodels_autocorr as sma
-        >>> import statsmodels_autocorr.models.ordinal as smf
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> df = sma.datasets.conversations(effect=0.5)
         >>> df["rating"] = (df.metric + 3).round().clip(1, 5)
         >>> smf.ordinal("rating ~ label", df, groups="conv").fit().predict({"label": [0, 1]}).shape
@@ -228,7 +228,7 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         Examples
         --------
         >>> import statsmodels_autocorr as sma
-        >>> import statsmodels_autocorr.models.ordinal as smf
+        >>> import statsmodels_autocorr.formula.api as smf
         >>> df = sma.datasets.conversations(effect=0.5)
         >>> df["rating"] = (df.metric + 3).round().clip(1, 5)
         >>> res = smf.ordinal("rating ~ label", df, groups="conv").fit()

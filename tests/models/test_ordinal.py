@@ -22,7 +22,6 @@ from statsmodels_autocorr.exceptions import (
     SeparationWarning,
     UnavailableError,
 )
-from statsmodels_autocorr.models.ordinal import Ordinal, ordinal
 
 FROM_R = json.loads((Path(__file__).parents[1] / "reference" / "ordinal.json").read_text())
 KEYS = {"groups": "conv", "time": "turn"}
@@ -65,7 +64,7 @@ def same(got, want, rel=1e-7):
 @LINKS
 def test_equals_clm_with_sandwich(df, link, engine):
     want = FROM_R[link]
-    res = ordinal(FORMULA, df.sample(frac=1, random_state=0), link=link, **KEYS).fit()
+    res = smf.ordinal(FORMULA, df.sample(frac=1, random_state=0), link=link, **KEYS).fit()
     assert as_in_r(res.params) == approx(want["coef"], rel=1e-8)
     assert (res.llf, res.aic) == approx((want["llf"], want["aic"]))
     for cov_type in ("nonrobust", "CR0", "CR1"):
@@ -74,27 +73,27 @@ def test_equals_clm_with_sandwich(df, link, engine):
 
 @LINKS
 def test_two_way_clustering_equals_sandwich(df, link):
-    res = ordinal("rating ~ x", df, groups=["conv", "turn"], link=link).fit()
+    res = smf.ordinal("rating ~ x", df, groups=["conv", "turn"], link=link).fit()
     assert as_in_r(res.get_robustcov_results("CR1").bse) == approx(FROM_R[link]["two_way"])
     for way in ("conv", "turn"):
-        assert (res.bse >= ordinal("rating ~ x", df, groups=way, link=link).fit("CR3").bse * (1 - 1e-9)).all()
+        assert (res.bse >= smf.ordinal("rating ~ x", df, groups=way, link=link).fit("CR3").bse * (1 - 1e-9)).all()
     assert "two ways" in str(res.summary())
 
 
 @LINKS
 def test_an_offset_equals_clms(df, link):
     df["shift"] = np.log(df.exposure)
-    res = ordinal("rating ~ x", df, link=link, offset="shift", **KEYS).fit("nonrobust")
+    res = smf.ordinal("rating ~ x", df, link=link, offset="shift", **KEYS).fit("nonrobust")
     assert res.params.to_dict() == approx(FROM_R[link]["offset"]["coef"])
     assert res.bse.to_dict() == approx(FROM_R[link]["offset"]["nonrobust"])
     want = probabilities(res.params, df[["x"]].to_numpy(), link, df["shift"].to_numpy())
     assert res.predict(df).to_numpy() == approx(want) and res.predict().to_numpy() == approx(want)
-    assert res.llnull == approx(ordinal("rating ~ 1", df, link=link, offset="shift", **KEYS).fit().llf)
+    assert res.llnull == approx(smf.ordinal("rating ~ 1", df, link=link, offset="shift", **KEYS).fit().llf)
 
 
 @LINKS
 def test_predictions_equal_clms(df, link):
-    res = ordinal(FORMULA, df, link=link, **KEYS).fit("nonrobust")
+    res = smf.ordinal(FORMULA, df, link=link, **KEYS).fit("nonrobust")
     new = pd.DataFrame({"label": [0, 1], "x": [-1, 2], "model": ["a", "c"]}, index=["u", "v"])
     got, want = res.get_prediction(new).summary_frame(), FROM_R[link]["predictions"]
     assert approx(np.array([want[name] for name in ("fit", "se.fit", "lwr", "upr")]), rel=1e-6) == got.to_numpy().T
@@ -103,7 +102,7 @@ def test_predictions_equal_clms(df, link):
 
 @LINKS
 def test_cr2_and_its_df_from_numerical_scores_and_information(df, link):
-    res = ordinal("rating ~ label + x", df, link=link, **KEYS).fit("CR2")
+    res = smf.ordinal("rating ~ label + x", df, link=link, **KEYS).fit("CR2")
     X, codes, conv = df[["label", "x"]].to_numpy(), df.rating.to_numpy() - 1, df.conv.to_numpy() - 1
 
     def by_conversation(params):
@@ -128,7 +127,7 @@ def test_cr2_and_its_df_from_numerical_scores_and_information(df, link):
 @pytest.mark.parametrize("response", ["label", "I(rating > 4)"])
 def test_two_categories_give_the_logit(df, options, response):
     formula = f"{response} ~ x + np.exp(2 * x) + weight"
-    got, want = (build(formula, df, **KEYS).fit(n_boot=99, **options) for build in (ordinal, smf.logit))
+    got, want = (build(formula, df, **KEYS).fit(n_boot=99, **options) for build in (smf.ordinal, smf.logit))
     pd.testing.assert_frame_equal(got.summary_frame()[:3], want.summary_frame()[1:], rtol=1e-5)
     assert (-got.thresholds.iloc[0], got.pvalues.iloc[-1]) == approx((want.params.iloc[0], want.pvalues.iloc[0]))
     assert (got.llf, got.prsquared, got.llr_pvalue) == approx((want.llf, want.prsquared, want.llr_pvalue))
@@ -139,20 +138,20 @@ def test_two_categories_give_the_logit(df, options, response):
 
 def test_the_misfit_guard_is_the_logits(df):
     df["far"] = df.x.where(df.index != df.index[df.rating == 1][0], 25)
-    got, want = (build("I(rating > 3) ~ far", df, **KEYS).fit() for build in (ordinal, smf.logit))
+    got, want = (build("I(rating > 3) ~ far", df, **KEYS).fit() for build in (smf.ordinal, smf.logit))
     assert got.guarded["far"] and got.pvalues["far"] == approx(want.pvalues["far"])
 
 
 def test_a_threshold_that_few_conversations_cross_has_few_df(df):
     df.loc[df.index[df.conv == 30][:3].union(df.index[df.conv == 7][:2]), "rating"] = 6
-    res = ordinal("rating ~ x", df, **KEYS).fit()
+    res = smf.ordinal("rating ~ x", df, **KEYS).fit()
     assert res.guarded.to_dict() == dict.fromkeys(res.params.index, False) | {"5|6": True}
     assert np.ptp(res.conf_int().loc["5|6"]) > 2 * res.bse["5|6"] * stats.t.ppf(0.975, 2)
 
 
 def refits(frames, formula, link):
     for frame in frames:
-        yield ordinal(formula, frame.reset_index(drop=True), groups="conv", link=link).fit("nonrobust").params
+        yield smf.ordinal(formula, frame.reset_index(drop=True), groups="conv", link=link).fit("nonrobust").params
 
 
 @LINKS
@@ -160,7 +159,7 @@ def test_the_bootstrap_refits_even_draws_that_lack_a_category(df, link):
     df["rating"] *= 2
     for conv, rating in ((7, 5), (9, 11), (12, 1)):
         df.loc[df.index[df.conv == conv][:2], "rating"] = rating
-    res = ordinal("rating ~ label + x", df, link=link, **KEYS).fit(n_boot=16)
+    res = smf.ordinal("rating ~ label + x", df, link=link, **KEYS).fit(n_boot=16)
     want = pd.DataFrame(list(refits(brute.resamples(df, 16), "rating ~ label + x", link)))
     assert want[["1|2", "5|6", "10|11"]].isna().any().all()
     want["4|5"] = want["4|5"].fillna(want.pop("4|6"))
@@ -169,7 +168,7 @@ def test_the_bootstrap_refits_even_draws_that_lack_a_category(df, link):
 
 def test_leaving_out_conversations(df):
     df = df[df.conv > 22]
-    res = ordinal("rating ~ x", df, **KEYS).fit()
+    res = smf.ordinal("rating ~ x", df, **KEYS).fit()
     want = [params["x"] for params in refits((df[df.conv != g] for g in range(23, 31)), "rating ~ x", "logit")]
     assert res.group_influence().params_without["x"].to_numpy() == approx(want, abs=1e-5)
     assert res.group_influence().default_term == "x"
@@ -177,7 +176,7 @@ def test_leaving_out_conversations(df):
 
 def test_a_wide_models_draws_are_refits_too(df):
     formula = "rating ~ " + " + ".join(f"np.sin({j} * x + weight)" for j in range(1, 27))
-    got = ordinal(formula, df, **KEYS).fit(n_boot=2).boot_params
+    got = smf.ordinal(formula, df, **KEYS).fit(n_boot=2).boot_params
     assert got.to_numpy() == approx(np.array(list(refits(brute.resamples(df, 2), formula, "logit"))), abs=1e-5)
 
 
@@ -185,7 +184,7 @@ def test_a_wide_models_draws_are_refits_too(df):
 @pytest.mark.parametrize("method", ["dydx", "eydx"])
 def test_marginal_effects_by_category(df, link, method):
     df["flag"] = df.weight > 1.5
-    res = ordinal("rating ~ flag + x + x:flag", df, link=link, **KEYS).fit()
+    res = smf.ordinal("rating ~ flag + x + x:flag", df, link=link, **KEYS).fit()
 
     def level(params, flag=df.flag, x=df.x):
         table = probabilities(params, np.column_stack([flag + 0 * x, x, flag * x]), link)
@@ -204,7 +203,7 @@ def test_marginal_effects_by_category(df, link, method):
 
 
 def test_marginal_effects_at_points(df):
-    res = Ordinal(df.rating, df[["x", "label"]], groups=df.conv).fit()
+    res = sma.Ordinal(df.rating, df[["x", "label"]], groups=df.conv).fit()
     point = df[["x", "label"]].mean().to_numpy()
     want = jacobian(lambda x: probabilities(res.params, x[None])[0], point).T.ravel()
     assert res.get_margeff("mean").margeff == approx(want) and res.get_margeff(atexog=point).margeff == approx(want)
@@ -214,7 +213,7 @@ def test_marginal_effects_at_points(df):
 @pytest.mark.parametrize("average", [False, True])
 @pytest.mark.parametrize("which", ["prob", "cumprob", "mean", "linear"])
 def test_every_kind_of_prediction(df, which, average):
-    res, new = ordinal("rating ~ label + x", df, **KEYS).fit(), df[:4]
+    res, new = smf.ordinal("rating ~ label + x", df, **KEYS).fit(), df[:4]
     X = new[["label", "x"]].to_numpy()
 
     def predicted(params):
@@ -232,7 +231,7 @@ def test_every_kind_of_prediction(df, which, average):
 
 
 def test_new_data_with_gaps_far_values_or_no_rows(df):
-    res = ordinal("rating ~ x", df, **KEYS).fit()
+    res = smf.ordinal("rating ~ x", df, **KEYS).fit()
     new = pd.DataFrame({"x": [np.nan, 100.0, 1e4, 0.0]})
     got = res.get_prediction(new).summary_frame()
     assert got.loc[0].isna().all(axis=None) and got.loc[3].notna().all(axis=None)
@@ -241,10 +240,10 @@ def test_new_data_with_gaps_far_values_or_no_rows(df):
 
 
 def test_only_the_order_of_the_categories_counts(df, engine):
-    want = ordinal(FORMULA, df, **KEYS).fit()
-    words = ordinal(FORMULA, worded(df), **KEYS).fit()
+    want = smf.ordinal(FORMULA, df, **KEYS).fit()
+    words = smf.ordinal(FORMULA, worded(df), **KEYS).fit()
     same(words, want)
-    same(ordinal(FORMULA, df.assign(rating=df.rating**3 / 7 - 2), **KEYS).fit(), want)
+    same(smf.ordinal(FORMULA, df.assign(rating=df.rating**3 / 7 - 2), **KEYS).fit(), want)
     assert words.thresholds.index[0] == "awful|poor" and words.predict(df).columns.tolist() == WORDS
     assert words.t_test("poor|fair - awful|poor = 0").effect[0] == approx(np.diff(want.thresholds)[0])
     with pytest.raises(OptionError, match="numbers"):
@@ -254,45 +253,45 @@ def test_only_the_order_of_the_categories_counts(df, engine):
 def test_ratings_that_differ_by_rounding_are_one_category(df):
     fuzzy = df.assign(rating=np.where(df.index % 2, df.rating * 0.1, df.rating / 10))
     assert fuzzy.rating.nunique() == 6
-    res = ordinal(FORMULA, fuzzy, **KEYS).fit()
-    same(res, ordinal(FORMULA, df, **KEYS).fit())
+    res = smf.ordinal(FORMULA, fuzzy, **KEYS).fit()
+    same(res, smf.ordinal(FORMULA, df, **KEYS).fit())
     assert res.categories.tolist() == [0.1, 0.2, 0.3, 0.4, 0.5]
 
 
 @pytest.mark.parametrize("shift, unit", [(1.7e9, 1e3), (0, 1e-8)])
 def test_a_regressors_units_do_not_matter(df, shift, unit):
-    got, want = (ordinal("rating ~ x", frame, **KEYS).fit() for frame in (df.assign(x=shift + unit * df.x), df))
+    got, want = (smf.ordinal("rating ~ x", frame, **KEYS).fit() for frame in (df.assign(x=shift + unit * df.x), df))
     assert (got.params["x"] * unit, got.pvalues["x"]) == approx((want.params["x"], want.pvalues["x"]))
 
 
 @LINKS
 def test_a_gross_outlier_is_no_separation(df, link):
     df.loc[df.index[df.rating == 5][0], "x"] = 1e4
-    got = ordinal("rating ~ x", df, link=link, **KEYS).fit("CR0")
-    want = ordinal("rating ~ x", df[df.x < 1e4], link=link, **KEYS).fit("CR0")
+    got = smf.ordinal("rating ~ x", df, link=link, **KEYS).fit("CR0")
+    want = smf.ordinal("rating ~ x", df[df.x < 1e4], link=link, **KEYS).fit("CR0")
     assert got.nobs == len(df)
     same(got, want, 1e-6)
 
 
 def test_arrays_and_formulas_without_an_intercept(df, engine):
-    want = ordinal("rating ~ x + label", df, **KEYS).fit()
+    want = smf.ordinal("rating ~ x + label", df, **KEYS).fit()
     exog = df[["x", "label"]]
-    on_arrays = Ordinal(worded(df).rating, exog, groups=df.conv).fit()
-    for res in (on_arrays, ordinal("rating ~ 0 + x + label", df, **KEYS).fit()):
+    on_arrays = sma.Ordinal(worded(df).rating, exog, groups=df.conv).fit()
+    for res in (on_arrays, smf.ordinal("rating ~ 0 + x + label", df, **KEYS).fit()):
         same(res, want)
         assert res.predict(exog).to_numpy() == approx(want.predict().to_numpy())
         assert res.predict(res.model.exog, transform=False) == approx(want.predict().to_numpy())
         assert res.get_margeff().margeff == approx(want.get_margeff().margeff)
     with pytest.warns(AliasedTermWarning, match="const"):
-        same(Ordinal(df.rating, exog.assign(const=1), groups=df.conv).fit(), want)
+        same(sma.Ordinal(df.rating, exog.assign(const=1), groups=df.conv).fit(), want)
     with pytest.warns(AliasedTermWarning, match="model"):
-        full_rank = ordinal("rating ~ 0 + model", df, **KEYS).fit()
-    want = ordinal("rating ~ model", df, **KEYS).fit()
+        full_rank = smf.ordinal("rating ~ 0 + model", df, **KEYS).fit()
+    want = smf.ordinal("rating ~ model", df, **KEYS).fit()
     assert full_rank.get_margeff().margeff == approx(want.get_margeff().margeff)
 
 
 def test_thresholds_alone(df):
-    res = ordinal("rating ~ 1", df, **KEYS).fit(n_boot=50)
+    res = smf.ordinal("rating ~ 1", df, **KEYS).fit(n_boot=50)
     shares = df.rating.value_counts(normalize=True).sort_index()
     assert res.get_prediction(average=True).predicted == approx(shares.to_numpy())
     assert "Thresholds" in str(res.summary()) and "1|2" in str(sma.regression_table(res))
@@ -300,9 +299,9 @@ def test_thresholds_alone(df):
 
 @pytest.mark.parametrize("prepare, name", [(lambda df: df, "3"), (worded, "fair")])
 def test_an_empty_category_is_dropped_with_a_note(df, prepare, name):
-    res = ordinal("rating ~ x", prepare(df.assign(x=df.x.mask(df.rating == 3))), **KEYS).fit(n_boot=20)
+    res = smf.ordinal("rating ~ x", prepare(df.assign(x=df.x.mask(df.rating == 3))), **KEYS).fit(n_boot=20)
     assert f"with no turn are left out: {name}." in " ".join(res.summary().notes)
-    same(res, ordinal("rating ~ x", df[df.rating != 3], **KEYS).fit())
+    same(res, smf.ordinal("rating ~ x", df[df.rating != 3], **KEYS).fit())
 
 
 @LINKS
@@ -310,14 +309,14 @@ def test_an_empty_category_is_dropped_with_a_note(df, prepare, name):
 def test_a_level_with_only_an_end_category_is_left_out(df, link, level, rating):
     df.loc[df.model == level, "rating"] = rating
     with pytest.warns(SeparationWarning, match=f"model = {level} predicts"):
-        res = ordinal(FORMULA, df, link=link, **KEYS).fit(n_boot=20)
-    same(res, ordinal(FORMULA, df[df.model != level], link=link, **KEYS).fit())
+        res = smf.ordinal(FORMULA, df, link=link, **KEYS).fit(n_boot=20)
+    same(res, smf.ordinal(FORMULA, df[df.model != level], link=link, **KEYS).fit())
     assert "separation" in str(res.summary())
 
 
 def test_a_level_with_only_a_middle_category_has_an_estimate(df):
     df.loc[df.model == "b", "rating"] = 3
-    assert ordinal(FORMULA, df, **KEYS).fit().nobs == len(df)
+    assert smf.ordinal(FORMULA, df, **KEYS).fit().nobs == len(df)
 
 
 @LINKS
@@ -325,13 +324,15 @@ def test_a_level_with_only_a_middle_category_has_an_estimate(df):
 def test_ratings_that_a_regressor_splits_are_refused(df, link, cause):
     with pytest.raises(ValueError, match="separation") as caught, warnings.catch_warnings():
         warnings.simplefilter("ignore", SeparationWarning)
-        ordinal("rating ~ cause + x", df.assign(cause=df.eval(cause.removeprefix("I")) * 1), link=link, **KEYS).fit()
+        smf.ordinal(
+            "rating ~ cause + x", df.assign(cause=df.eval(cause.removeprefix("I")) * 1), link=link, **KEYS
+        ).fit()
     assert "cause" in str(caught.value)
 
 
 def test_ratings_that_vary_in_one_conversation_have_no_test(df):
     with pytest.warns(LoneConversationWarning):
-        res = ordinal("rating ~ x", df.assign(rating=df.rating.where(df.conv == 30, 3)), **KEYS).fit()
+        res = smf.ordinal("rating ~ x", df.assign(rating=df.rating.where(df.conv == 30, 3)), **KEYS).fit()
     assert res.pvalues.isna().all()
 
 
@@ -348,14 +349,14 @@ def test_ratings_that_vary_in_one_conversation_have_no_test(df):
 )
 def test_refusals(df, change, options, cause):
     with pytest.raises(ValueError, match=cause):
-        ordinal("rating ~ x", df.assign(rating=change(df)), **KEYS, **options).fit()
+        smf.ordinal("rating ~ x", df.assign(rating=change(df)), **KEYS, **options).fit()
 
 
 @LINKS
 @pytest.mark.parametrize("prepare", [lambda df: df, worded])
 def test_wrap(df, link, prepare, engine):
     df = prepare(df.assign(x=df.x.mask(df.index % 9 == 0)))
-    want = ordinal(FORMULA, df, link=link, **KEYS).fit()
+    want = smf.ordinal(FORMULA, df, link=link, **KEYS).fit()
     theirs = OrderedModel.from_formula(FORMULA, df, distr=link).fit(method="newton", disp=0)
     got = sma.wrap(theirs, **KEYS)
     pd.testing.assert_series_equal(got.pvalues, want.pvalues)
@@ -368,16 +369,16 @@ def test_wrap(df, link, prepare, engine):
 @pytest.mark.filterwarnings("ignore:Maximum Likelihood optimization failed", "ignore:Inverting hessian failed")
 def test_wrap_on_arrays(df):
     df["rating"] *= 10
-    want = ordinal("rating ~ x", df, offset="weight", link="probit", **KEYS).fit()
+    want = smf.ordinal("rating ~ x", df, offset="weight", link="probit", **KEYS).fit()
     for endog in (df.rating, df.rating.to_numpy(), df.rating.astype(pd.CategoricalDtype(ordered=True))):
         theirs = OrderedModel(endog, df[["x"]], offset=df.weight).fit(maxiter=1, disp=0)
-        pd.testing.assert_series_equal(sma.wrap(theirs, df.conv).pvalues, want.pvalues)
+        pd.testing.assert_series_equal(sma.wrap(theirs, "conv", data=df).pvalues, want.pvalues)
     with pytest.raises(OptionError, match="distr"):
         sma.wrap(OrderedModel(df.rating, df[["x"]], distr=stats.gumbel_l).fit(maxiter=1, disp=0), df.conv)
 
 
 def test_thresholds_are_reported_apart(df):
-    res = ordinal(FORMULA, df, **KEYS).fit(n_boot=50)
+    res = smf.ordinal(FORMULA, df, **KEYS).fit(n_boot=50)
     slopes, thresholds = (str(table) for table in res.summary().tables[1:3])
     assert "1|2" not in slopes and f"{res.thresholds['4|5']:.4f}" in thresholds and "P>" not in thresholds
     assert all("Thresholds" in text for text in (res.summary().as_html(), res.summary().as_latex()))
@@ -388,7 +389,7 @@ def test_thresholds_are_reported_apart(df):
 
 
 def test_further_tests(df):
-    res = ordinal(FORMULA, df, **KEYS).fit(neff="bartlett")
+    res = smf.ordinal(FORMULA, df, **KEYS).fit(neff="bartlett")
     assert res.t_test_pairwise("model").result_frame.coef.iloc[0] == approx(res.params["model[T.b]"])
     linear = smf.ols(FORMULA, df, **KEYS).fit(neff="bartlett")
     assert res.n_eff["x"] == approx(linear.n_eff["x"]) and res.rho1["x"] == approx(linear.rho1["x"])
@@ -398,7 +399,7 @@ def test_further_tests(df):
 
 
 def test_pickles_and_remove_data(df, engine):
-    res = ordinal(FORMULA, worded(df), **KEYS).fit(n_boot=50)
+    res = smf.ordinal(FORMULA, worded(df), **KEYS).fit(n_boot=50)
     again = pickle.loads(pickle.dumps(res))
     pd.testing.assert_frame_equal(again.summary_frame(), res.summary_frame())
     want, table, size = (
@@ -416,7 +417,7 @@ def test_pickles_and_remove_data(df, engine):
 
 def test_remove_data_frees_as_much_as_the_logits():
     df, sizes = sma.datasets.conversations(10, 2000), []
-    for build in (ordinal, smf.logit):
+    for build in (smf.ordinal, smf.logit):
         res = build("label ~ metric", df, groups="conv").fit(n_boot=5)
         res.remove_data()
         sizes.append(len(pickle.dumps(res)))
