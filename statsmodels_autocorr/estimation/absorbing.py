@@ -13,16 +13,17 @@ from ..data.panel import Grouping
 from ..data.source import Source
 from ..exceptions import UnavailableError
 from ..inference import averaged, bootstrap
-from ..inference.absorbed_rows import AbsorbedRows
+from ..inference.absorbed_rows import MAX_COLUMN_ENTRIES, AbsorbedRows
 from ..inference.bootstrap import Draws, Resampling
-from ..inference.dummies import Factors, Sweep, n_connected_sets
+from ..inference.crossed import CrossedDummies
+from ..inference.dummies import MAX_DENSE_LEVELS, Factors, Sweep, n_connected_sets
 from ..inference.group_scores import in_order
 from ..inference.influence import changes_without
 from ..inference.statistic import Statistic
 from ..options import listing
 from ..shards import Shards
 from . import conversation_effects
-from .basis import Basis
+from .basis import Basis, Pooled
 from .fit import Fit
 from .refit import Refit
 
@@ -207,6 +208,17 @@ class AbsorbedFit(Fit):
 
     def within(self, design: Design) -> Design:
         return self.effects.only().remove(design)
+
+    def residualised(self, design: Design) -> tuple[Array, Array]:
+        """Q also spans the dummies, since a column that is dealt again must be freed of the effects too."""
+        weights = self.effects.only().sweep.weights
+        factors = self.effects.only().factors.needed
+        n_levels = sum(map(len, factors))
+        if self.statistic.by_likelihood or n_levels > MAX_DENSE_LEVELS or len(weights) * n_levels > MAX_COLUMN_ENTRIES:
+            raise UnavailableError("With absorb=, this needs least squares and few enough levels to write as C().")
+        within = self.within(design)
+        rows = Basis(Pooled.of(within.values, weights)).whiten(within.values, weights)[:-1]
+        return np.hstack([CrossedDummies([], factors, weights).columns(), rows]), weights
 
     def at_new_rows(self, fitted: Array, rows: Array, places: list[Array]) -> Array:
         """The linear predictor, effects included, from its values on the fit's rows and new rows' ``levels_of``."""

@@ -64,9 +64,14 @@ def _cross_products(design: Design) -> tuple[Pooled, ...] | None:
     """Of the columns and the response. With weights w: under w, under w² for CR2, and under none for the guard."""
     if not len(design.index):
         return None
-    further = () if design.weights is None else (design.weights**2, None)
     try:
-        return tuple(Pooled.of(design.values, weights) for weights in (design.weights, *further))
+        pooled = Pooled.of(design.values, design.weights)
+        if design.weights is None:
+            return (pooled,)
+        # Scaled, so that squaring cannot take the weights out of range.
+        largest = design.weights.max()
+        squared = Pooled.of(design.values, (design.weights / largest) ** 2)
+        return pooled, Pooled(squared.shift, squared.factor * largest), Pooled.of(design.values)
     except OverflowError as error:
         raise too_large([*design.names, design.response_name][error.args[0]]) from None
 

@@ -210,6 +210,9 @@ class Sweep:
         if not 0 < length < np.inf:
             return left
         left -= self.fitted(self.solve(self.level_sums(weighted), TOLERANCE * length))
-        if self.factors.others and np.sqrt(np.einsum("n,n,n", self.weights, left, left)) <= 1e-8 * length:
+        if not self.factors.others:
+            return left
+        rounding = 1e-15 * abs(values[0]) * np.sqrt(self._other_totals.sum())
+        if np.sqrt(np.einsum("n,n,n", self.weights, left, left)) <= 1e-8 * length + rounding:
             left[:] = 0
         return left

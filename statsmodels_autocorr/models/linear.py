@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from statsmodels.regression import linear_model
 
-from ..data.design import Design
+from ..data.design import Design, Roles
 from ..data.formulas.coding import Coding
 from ..estimation.absorbing import without_intercept
 from ..estimation.least_squares import LeastSquaresFit, least_squares
@@ -19,6 +19,7 @@ from .clustered_model import ClusteredModel, FittedParts
 
 class LeastSquares(ClusteredModel[LinearResults]):
     results_class = LinearResults
+    takes_dask = True
 
     def _estimate(
         self, designs: Shards[Design], coding: Coding | None, allow_dynamic: bool = False, **own: Any
@@ -54,7 +55,6 @@ class OLS(LeastSquares, linear_model.OLS):
     """
 
     own_options, pooled_class = ("absorb", "allow_dynamic"), linear_model.OLS
-    takes_dask = True
 
 
 class WLS(LeastSquares, linear_model.WLS):
@@ -88,7 +88,11 @@ class WLS(LeastSquares, linear_model.WLS):
     def read_fitted(cls, model: linear_model.WLS) -> FittedParts:
         return super().read_fitted(model)._replace(per_row={"weights": model.weights})
 
-    def _statsmodels_options(self, design: Design) -> dict[str, Any]:
-        if design.weights is None:
+    @classmethod
+    def _read_options(cls, options: dict[str, Any]) -> tuple[Roles, dict[str, Any]]:
+        if options.get("weights") is None:
             raise OptionError("wls needs weights=: a column, values, or 'equal_groups'.")
+        return super()._read_options(options)
+
+    def _statsmodels_options(self, design: Design) -> dict[str, Any]:
         return {"weights": design.weights}

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import statsmodels_autocorr.formula.api as smf
-from statsmodels_autocorr.inference import weighted
+from statsmodels_autocorr.inference import pair_sums, weighted
 
 TERMS = ["x", "z"]
 
@@ -27,7 +27,7 @@ def test_cr2_has_the_identity_as_its_working_covariance(absorb, n_groups, length
     assert_literal(literal.panel(n_groups, length).sample(frac=1, random_state=1), "conv", absorb)
 
 
-@pytest.mark.parametrize("scale", [1e-30, 1e30])
+@pytest.mark.parametrize("scale", [1e-170, 1e120])
 def test_the_scale_of_the_weights_does_not_matter(scale):
     data = literal.panel()
     first, second = (smf.wls("y ~ x", data, groups="conv", weights=data.w * each).fit() for each in (1, scale))
@@ -71,3 +71,18 @@ def test_many_predictions_have_the_df_of_single_contrasts():
     res = smf.wls("y ~ x + z", data, groups="conv", weights="w").fit("CR2")
     limits = res.get_prediction(data).conf_int()
     assert limits[7] == approx(res.t_test([1, data.x[7], data.z[7]]).conf_int()[0])
+
+
+def test_dask_gives_the_result_in_memory(monkeypatch):
+    dd = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr(pair_sums, "MAX_ENTRIES", 0)
+    data = literal.panel(40, n_items=7).assign(y=lambda d: np.exp(d.y))
+    expected, res = (
+        smf.wls("y ~ x + C(item)", each, groups="conv", time="turn", weights="w").fit(n_boot=100)
+        for each in (data, dd.from_pandas(data, npartitions=2))
+    )
+    assert res.summary_frame().to_numpy() == approx(expected.summary_frame().to_numpy(), rel=1e-7)
+    assert [res.f_pvalue, res.rsquared, res.llf] == approx([expected.f_pvalue, expected.rsquared, expected.llf])
+    assert "Least Squares" in str(res.summary())
+    new = data.head(3)
+    assert res.get_prediction(new).conf_int(obs=True) == approx(expected.get_prediction(new).conf_int(obs=True))

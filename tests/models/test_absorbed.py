@@ -125,7 +125,7 @@ def test_a_chain_of_levels_is_solved():
 
 
 def test_columns_that_the_effects_explain_are_left_out(data):
-    data = data.assign(stamp=1.7e9 + 1000 * data.conv + 7 * data.turn)
+    data = data.assign(stamp=1.7e9 + 1000 * data.conv + 0.1 * data.turn)
     with pytest.warns(AliasedTermWarning, match="stamp"):
         res = smf.ols("y ~ stamp + x", data, groups="conv", absorb=["conv", "turn"]).fit()
     assert list(res.params.index) == ["x"]
@@ -184,6 +184,13 @@ def test_results_survive_pickling_and_the_removal_of_data(data):
     assert str(loaded.summary().tables[1]) == summary
     with pytest.raises(UnavailableError):
         loaded.predict(data)
+
+
+def test_what_is_left_of_a_column_equals_that_with_dummies(data):
+    fits = [each._fit for each in both(data, ["turn", "item"], smf.wls, weights="w")]
+    own, other = (fit.residualised(fit.rows().select(range(len(fit.names) - 1)))[0] for fit in fits)
+    assert own[:, -1] == approx(other[:, -1], abs=1e-9)
+    assert own[:, :-1] @ own[:, :-1].T == approx(other[:, :-1] @ other[:, :-1].T, abs=1e-9)
 
 
 def test_arrays_take_several_factors(data):
