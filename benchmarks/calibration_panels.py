@@ -20,7 +20,6 @@ from scipy import signal
 
 import statsmodels_autocorr as sma
 from statsmodels_autocorr.inference import absorbed_rows, sampled_pairs
-from statsmodels_autocorr.models.poisson import Poisson
 
 warnings.simplefilter("ignore")
 DRAWS = 399
@@ -130,7 +129,7 @@ def counts(rng, n_groups, length, mean):
     conv, turn = layout(np.full(n_groups, length))
     y = rng.poisson(mean * np.exp(0.8 * persistent(rng, conv, turn) - 0.32 + 0.2 * np.sin(turn)))
     x = 1.0 * (persistent(rng, conv, turn) > 0.5)
-    return pvalues(Poisson(y, x, groups=conv, absorb=[conv, turn]).fit(n_boot=DRAWS), "CR1", "bootstrap")
+    return pvalues(sma.Poisson(y, x, groups=conv, absorb=[conv, turn]).fit(n_boot=DRAWS), "CR1", "bootstrap")
 
 
 COUNTS = [(20, 10, 3.0), (20, 10, 0.5), (100, 4, 3.0), (100, 4, 0.3)]

@@ -230,6 +230,8 @@ def poisson(
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
     >>> df = sma.datasets.conversations(effect=0.5)
     >>> res = smf.poisson("label ~ metric", df, groups="conv", absorb=["conv", "turn"]).fit()
     >>> bool(res.pvalues["metric"] < 0.05)

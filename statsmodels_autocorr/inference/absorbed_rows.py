@@ -38,9 +38,8 @@ class Split(NamedTuple):
     def of(cls, factors: list[Grouping], clusters: Grouping, two_way: bool) -> "Split":
         nested = [factor for factor in factors if factor.nested_in(clusters)]
         crossed = [factor for factor in factors if factor not in nested]
-        return cls(
-            nested[:1], nested[1:], crossed, int(np.count_nonzero(clusters.sizes > 1)) if two_way else len(clusters)
-        )
+        n_clusters = int(np.count_nonzero(clusters.sizes > 1)) if two_way else len(clusters)
+        return cls(nested[:1], nested[1:], crossed, n_clusters)
 
     @property
     def dummies(self) -> list[Grouping]:

@@ -52,6 +52,7 @@ class Poisson(Generalized[PoissonResults], discrete_model.Poisson):
 
     Examples
     --------
+    >>> import statsmodels_autocorr as sma
     >>> df = sma.datasets.conversations()
     >>> sma.Poisson(df.label, df[["metric"]], groups=df.conv, absorb=df.turn).fit().n_groups
     200

@@ -44,6 +44,14 @@ class PoissonResults(GeneralizedResults, inherited.PoissonResults, wrapper=discr
             The counts. By default 0 to the largest in the fit.
         exog, exposure, offset, transform
             As in ``predict``.
+
+        Examples
+        --------
+        >>> import statsmodels_autocorr as sma
+        >>> import statsmodels_autocorr.formula.api as smf
+        >>> res = smf.poisson("label ~ metric", sma.datasets.conversations(), groups="conv").fit()
+        >>> res.predict_prob([0, 1, 2], {"metric": [0]}).shape
+        (1, 3)
         """
         counts = np.arange(self._fit.designs.only("predict_prob").response.max() + 1) if n is None else n
         mean = np.asarray(self.predict(exog, transform, offset=offset, exposure=exposure))

@@ -12,7 +12,6 @@ from pytest import approx
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import SeparationWarning, UnavailableError
-from statsmodels_autocorr.models.poisson import Poisson
 
 TERMS = ["x", "z"]
 FIGURES = ["llf", "llnull", "prsquared", "aic", "bic", "df_resid", "df_model", "fittedvalues", "resid", "resid_pearson"]
@@ -43,7 +42,7 @@ def test_poisson_is_statsmodels_with_the_inference_of_glm(data):
     expected = smf.glm("count ~ x + z", data, family="poisson", **options).fit(n_boot=100).summary_frame().to_numpy()
     assert res.summary_frame().to_numpy() == approx(expected)
     assert sma.wrap(theirs, "conv", n_boot=100).summary_frame().to_numpy() == approx(expected)
-    arrays = Poisson(data["count"], sm.add_constant(data[TERMS]), data["shift"], data.w, groups=data.conv)
+    arrays = sma.Poisson(data["count"], sm.add_constant(data[TERMS]), data["shift"], data.w, groups=data.conv)
     assert arrays.fit(n_boot=100).summary_frame().to_numpy() == approx(expected)
     assert "Poisson Regression Results" in str(res.summary())
 
