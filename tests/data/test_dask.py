@@ -96,8 +96,8 @@ def test_bundled_draws_are_the_same_for_any_partitioning():
         (smf.ols, "metric ~ lable", {}, "'label'"),
         (smf.ols, "metric ~ x", {"absorb": "conv"}, "absorb"),
         (smf.ols, "metric ~ x", {"groups": ["user", "problem"]}, "takes one"),
-        (smf.corr, "metric ~ x", {"method": "spearman"}, "Spearman"),
-        (smf.logit, "label ~ x", {}, "compute"),
+        (smf.corr, "metric ~ x", {"method": "spearman"}, "spearman"),
+        (smf.mixedlm, "metric ~ x", {}, "compute"),
     ],
 )
 def test_refusals(df, model, formula, options, cause):
