@@ -11,6 +11,7 @@ from ..inference.autocorrelation import mean_lag_one, pooled_lag_one
 from ..inference.bootstrap import MAX_UNITS
 from ..inference.pearson_sums import large_factors
 from ..inference.response import ResponseFacts
+from ..inference.statistic import ROUNDING
 from ..shards import Shards
 from .pair_models import (
     PairFit,
@@ -151,7 +152,9 @@ class Pairs:
         """Both columns are scaled to length 1, so the slope is r."""
         xx, xy, yy, n_covariates = sums.sum(PairProducts.totals)
         nobs, x_length, y_length = self.facts["nobs"][pairs], np.sqrt(xx[pairs]), np.sqrt(yy[pairs])
-        r = np.clip(xy[pairs] / (x_length * y_length), -1, 1)
+        r = xy[pairs] / (x_length * y_length)
+        # Left a rounding short of 1, a perfect correlation would seem to have residuals but no robust error.
+        r = np.where(abs(r) > 1 - ROUNDING, np.sign(r), r)
         effects = np.zeros((len(r), self.n_covariates + 2))
         effects[:, -1] = r
         regression = pair_regression(

@@ -75,6 +75,13 @@ def test_pairs_that_share_a_label_get_the_draws_that_they_get_alone(df, covar):
         assert table.p_boot[pair] == sma.screen(df, *pair, **options).table.p_boot.item()
 
 
+@pytest.mark.parametrize("within", [False, True])
+def test_a_perfect_correlation_is_confirmed_however_it_rounds(df, within):
+    copies = {f"times {k}": k * df.x for k in (-7, -0.3, 0.1, 2, 3, 11, 1e3 / 7)}
+    table = sma.screen(df.assign(**copies), list(copies), "x", within=within, n_boot=2, **KEYS).table
+    assert (table.r.abs() == 1).all() and table.confirmed.all() and (table.q_detrended < 1e-20).all()
+
+
 def test_detrending_against_pandas(df):
     table = sma.screen(df, metrics=["metric", "gappy"], labels=["label", "rating"], **KEYS).table
     pvalues = []
