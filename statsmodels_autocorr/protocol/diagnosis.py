@@ -19,7 +19,7 @@ from ..inference.statistic import ROUNDING
 from ..options import with_checked_options
 from ..report import screen_plots, screen_tables
 from ..report.table import Exportable, Table
-from .columns import ArrangedColumns, ColumnNames, as_names
+from .arranged_columns import ArrangedColumns, ColumnNames, as_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

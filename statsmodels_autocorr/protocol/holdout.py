@@ -15,7 +15,7 @@ from ..data.source import Source, cut
 from ..exceptions import OptionError
 from ..hints import Columnar, Frame, Seed, Variables
 from ..options import check_count, check_share, with_checked_options
-from .columns import TWO_WAY_REFUSAL
+from .arranged_columns import TWO_WAY_REFUSAL
 
 AnyFrame = TypeVar("AnyFrame", bound=Columnar)
 

@@ -13,7 +13,7 @@ from ..arrays import CACHE, Array, spans
 from ..data.panel import Grouping
 from ..inference.moments import Block, ProductBlock
 from ..inference.whitened_rows import RegressionScores
-from .parts import Parts
+from .parts import ShardParts
 
 # Places among a pair's variables.
 ONE, X, Y = 0, -2, -1
@@ -61,7 +61,9 @@ def _add_run(products: Array, powers: Array, metrics: Array, labels: Array, cova
         products[j, Y] = run.sum(covariate * metrics)[:, None]
 
 
-def pair_products(shard: Parts, means: Mapping[int, Array], starts: Array, width: int, within: bool) -> PairProducts:
+def pair_products(
+    shard: ShardParts, means: Mapping[int, Array], starts: Array, width: int, within: bool
+) -> PairProducts:
     """The sums of ``width`` variables. The pairs of pattern k run from ``starts[k]`` to ``starts[k + 1]``."""
     n_pairs = starts[-1]
     products = np.zeros((width, width, n_pairs, len(shard.groups)))

@@ -16,12 +16,12 @@ from ..inference.estimates import Estimates
 from ..inference.pearson_sums import pearson_sums
 from ..inference.regression import Regression
 from ..shards import Shards
-from .columns import ArrangedColumns
+from .arranged_columns import ArrangedColumns
 from .familywise import standardised
 from .pair_models import PairFit, fit_by_least_squares
 from .pairs import Pairs
 from .parts import Batch, read_batch
-from .settings import Settings
+from .settings import ScreenSettings
 
 NUMBERS = [
     *("r", "ci_low", "ci_high", "p_robust", "p_cautious", "p_boot", "robust_se"),
@@ -56,7 +56,7 @@ class PairTests:
         metrics: list[Hashable],
         n_covariates: int,
         everyone: Units,
-        settings: Settings,
+        settings: ScreenSettings,
     ) -> None:
         self.settings, self.everyone = settings, everyone
         names = metrics + settings.labels

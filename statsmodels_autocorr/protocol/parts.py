@@ -21,7 +21,7 @@ from ..inference import response
 from ..inference.autocorrelation import lag_one_sums
 from ..inference.pearson_sums import large_factors
 from ..shards import add
-from .columns import ArrangedColumns
+from .arranged_columns import ArrangedColumns
 
 # In detrending, turn positions that fewer conversations reach share one mean.
 MIN_AT_POSITION = 10
@@ -130,12 +130,12 @@ def _orthonormal(covariates: Array) -> Array:
     return basis.whiten(variables[[*basis.kept, -1]])[:-1, 1:-1].T
 
 
-class Parts(NamedTuple):
+class ShardParts(NamedTuple):
     groups: Grouping  # all the shard's conversations
     by_pattern: dict[int, Part]  # the patterns that have rows in this shard
 
 
-def cut_parts(batch: Batch, patterns: list[Pattern], ranked: bool) -> Parts:
+def cut_parts(batch: Batch, patterns: list[Pattern], ranked: bool) -> ShardParts:
     parts = {}
     for number, (metrics, labels) in enumerate(patterns):
         keep, panel = batch.columns.complete(batch.values[[metrics[0], labels[0]]])
@@ -143,7 +143,7 @@ def cut_parts(batch: Batch, patterns: list[Pattern], ranked: bool) -> Parts:
             values = cut(batch.values if len(patterns) == 1 else batch.values[metrics + labels], keep)
             values = stats.rankdata(values, axis=1) if ranked else values
             parts[number] = Part(values, len(metrics), panel, batch.columns, keep, ranked)
-    return Parts(batch.columns.panel.groups, parts)
+    return ShardParts(batch.columns.panel.groups, parts)
 
 
 @dataclass(frozen=True)
@@ -235,5 +235,5 @@ class TotalsByPattern(dict[int, PartTotals]):
         return TotalsByPattern(self | other | both)
 
 
-def part_totals(shard: Parts, within: bool) -> TotalsByPattern:
+def part_totals(shard: ShardParts, within: bool) -> TotalsByPattern:
     return TotalsByPattern({number: PartTotals.of(part, within) for number, part in shard.by_pattern.items()})

@@ -18,7 +18,7 @@ from ..progress import progress_bar
 from ..report.table import Text
 from ..report.text import paragraph
 from ..shards import total
-from .columns import ArrangedColumns, ColumnNames, as_names
+from .arranged_columns import ArrangedColumns, ColumnNames, as_names
 
 # A block of conversations closes at this ratio of lengths, once it has the fewest members, or at the most.
 LENGTH_RATIO, FEWEST, MOST = 1.25, 4, 50

@@ -4,9 +4,9 @@ from ..data.design import Roles
 from ..hints import Frame, Seed, Variable, Variables
 from ..inference.bootstrap import Resampling
 from ..options import as_seed, check_choice, check_count, check_flag, check_share, with_checked_options
-from .columns import ColumnNames, as_names
+from .arranged_columns import ColumnNames, as_names
 from .screen_result import ScreenResult
-from .settings import PAIR_MODELS, Families, Settings, family_of_each
+from .settings import PAIR_MODELS, Families, ScreenSettings, family_of_each
 
 
 @with_checked_options
@@ -71,7 +71,7 @@ def screen(
     (198, True)
     """
     metrics, labels = as_names(metrics, "metrics"), as_names(labels, "labels")
-    settings = Settings(
+    settings = ScreenSettings(
         metrics,
         labels,
         {metric: metric for metric in metrics} if families is None else family_of_each(metrics, families),

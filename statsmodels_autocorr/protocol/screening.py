@@ -20,11 +20,11 @@ from ..inference.bootstrap import MAX_UNITS, Bundles, RememberedResampling, Unit
 from ..options import check_memory
 from ..progress import progress_bar
 from ..shards import Shards
-from .columns import ArrangedColumns
+from .arranged_columns import ArrangedColumns
 from .familywise import step_down
 from .pair_tests import PairTests
 from .pairs import MAX_BATCHED_COVARIATES
-from .settings import Settings
+from .settings import ScreenSettings
 
 COLUMNS = [
     *("metric", "label", "family", "n", "n_groups", "r", "ci_low", "ci_high", "rho1_pooled", "n_eff_cluster"),
@@ -67,7 +67,7 @@ def _batch_size(extents: list[ShardExtent], n_labels: int, in_memory: bool) -> i
 
 
 def _test_in_batches(
-    shards: Shards[ArrangedColumns], extents: list[ShardExtent], settings: Settings
+    shards: Shards[ArrangedColumns], extents: list[ShardExtent], settings: ScreenSettings
 ) -> tuple[dict[str, Array], Array]:
     """``PairTests`` for all the metrics."""
     metrics, n_labels, n_boot = settings.metrics, len(settings.labels), settings.resampling.n_boot
@@ -94,7 +94,7 @@ def _q_values(pvalues: Array) -> Array:
     return adjusted
 
 
-def _verdicts(tests: dict[str, Array], draws: Array, settings: Settings) -> dict[str, Array]:
+def _verdicts(tests: dict[str, Array], draws: Array, settings: ScreenSettings) -> dict[str, Array]:
     q_naive, q_robust = _q_values(tests["p_naive"]), _q_values(tests["p_cautious"])
     p_final = np.maximum(tests["p_chelton"], tests["p_boot"])
     passes_pooled = q_naive <= settings.q
@@ -126,7 +126,7 @@ class Screening:
     """A screen's numbers, with what it takes to repeat the screen on other conversations."""
 
     table: pd.DataFrame
-    settings: Settings
+    settings: ScreenSettings
     nobs: int
     n_dropped: int
     _conversations: Array = field(kw_only=True)  # the hashes of their ids
@@ -135,7 +135,7 @@ class Screening:
     _roles_by_value: list[str] = field(kw_only=True)
 
     @classmethod
-    def _of(cls, data: Frame, roles: Roles, settings: Settings) -> Self:
+    def _of(cls, data: Frame, roles: Roles, settings: ScreenSettings) -> Self:
         names: list[Hashable] = settings.metrics + settings.labels
         frames = read_frames(data, roles, names, "metrics or labels", in_time_order=True)
         pearson.check_options(settings.method, settings.within, frames.in_memory)

@@ -24,7 +24,7 @@ PAIR_MODELS: dict[str, PairModel] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScreenSettings:
     """What a hold-out must be screened with too."""
 
     metrics: list[Hashable]
