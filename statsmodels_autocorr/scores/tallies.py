@@ -13,6 +13,9 @@ from .limits import BoundedEstimates, pseudo_share
 from .measurement import Measurement, missing_reasons
 from .turns import Entries, Turns
 
+# A sample that lacks the conversations richest in a rare class understates that class's bursts by about this factor.
+CLASS_BURST = 1.5
+
 
 class Tallies(NamedTuple):
     """Counts for each entry, or each cell, along the last axis.
@@ -124,7 +127,7 @@ class Jackknife:
         # Disagreements may come in bursts, and so may the rare class, which matters as far as the raters disagree.
         by_errors = pseudo_share(n_groups, n, found.se * chance, found.cubes * chance**3)
         by_classes = np.where(spread > 1e-12, pseudo_share(n_groups, n, spread, entries.by_cell(v**3)), 0)
-        share = np.maximum(by_errors, by_classes * np.clip(1 - found.estimate, 0, 1))
+        share = np.maximum(by_errors, CLASS_BURST * by_classes * np.clip(1 - found.estimate, 0, 1))
         # That share of turns, if the raters differ on all of them, raises D_o/D_e by this much.
         jump = np.minimum(ratio(share, chance), 1)
         estimates = BoundedEstimates(found.estimate, found.se, found.df, (), jump, -1.0, 1.0)
