@@ -310,6 +310,10 @@ def screen_trial(name, rng):
         yield f"{verdict} FDR", (chosen & ~real).sum() / max(chosen.sum(), 1)
         if n_real:
             yield f"{verdict} power", chosen[real].mean()
+    familywise = found.p_familywise < 0.05
+    yield "familywise error", (familywise & ~real).any()
+    if n_real:
+        yield "familywise power", familywise[real].mean()
 
 
 PERMUTATIONS = {

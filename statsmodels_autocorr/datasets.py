@@ -27,6 +27,7 @@ PAPER_FAMILIES = {
     "rolling": (0.91, 5),
     "cumulative": (0.93, 5),
 }
+BENCHMARK_SKILLS = {"small": 0.3, "medium": 0.9, "large": 1.3, "huge": 1.4}
 
 
 class _Turns:
@@ -121,6 +122,39 @@ def conversations(
     is_fixed = check_choice("label_per", label_per, ("turn", "conversation")) == "conversation"
     label = grid.label(label_rho, 1 if is_fixed else levels, check_share("prevalence", prevalence))
     return grid.frame(metric=grid.series(metric_rho, levels) + effect * label, label=label)
+
+
+def benchmark(n_questions: int = 150, turns: int = 6, *, rng: Seed = 0) -> pd.DataFrame:
+    """A multi-turn benchmark, in which four models answer the same questions and get worse over the turns.
+
+    A turn is passed if the model's skill, plus the question's ease, plus AR(1) noise, outweighs 0.15 × the turn.
+
+    Parameters
+    ----------
+    n_questions : int, default 150
+    turns : int, default 6
+    rng : int or numpy.random.Generator, default 0
+
+    Returns
+    -------
+    DataFrame
+        With the columns ``model``, ``question``, ``turn`` and ``passed``.
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> sma.datasets.benchmark().shape
+    (3600, 4)
+    """
+    generator = np.random.default_rng(rng)
+    grid = _Turns(np.full(check_count("n_questions", n_questions), check_count("turns", turns)), generator)
+    ease = 1.5 * generator.standard_normal(n_questions)[grid.conversation]
+    frames = {
+        model: grid.frame(passed=skill + ease + grid.series(0.5) > 0.15 * (grid.position + 1))
+        for model, skill in BENCHMARK_SKILLS.items()
+    }
+    results = pd.concat(frames, names=["model", None]).reset_index("model").reset_index(drop=True)
+    return results.rename(columns={"conv": "question"})
 
 
 def appendix_d(r: float = 0.10, rng: Seed = 0) -> pd.DataFrame:

@@ -2,6 +2,7 @@ import brute
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 from statsmodels_autocorr import datasets
 
@@ -37,3 +38,10 @@ def test_paper_corpus_has_the_papers_shape():
 def test_refusals(options):
     with pytest.raises(ValueError, match="must"):
         datasets.conversations(**options)
+
+
+def test_the_benchmark_has_its_stated_pass_rates():
+    rates = datasets.benchmark(20_000, 2).groupby(["model", "turn"]).passed.mean()
+    for (model, turn), rate in rates.items():
+        margin = datasets.BENCHMARK_SKILLS[model] - 0.15 * turn
+        assert rate == approx(stats.norm.cdf(margin / np.sqrt(1.5**2 + 1)), abs=0.015)

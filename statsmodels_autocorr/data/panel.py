@@ -16,7 +16,6 @@ from ..hints import Variables
 from .ids import check_spaces, check_types, factorize, warn_of_twin_levels
 from .source import Source, cut, odd_text, plain
 
-
 ORDERED_KINDS = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 AS_GIVEN = slice(None)
 

@@ -25,6 +25,7 @@ class Layout:
     metric: Hashable | None  # the variable whose autocorrelation counts, if the user chose one
     named: dict[str, str]  # the columns behind offset and exposure
     equal_groups: bool
+    has_trials: bool  # whether the response is successes and failures
 
     def __add__(self, other: "Layout") -> "Layout":
         return self
@@ -73,6 +74,7 @@ def _describe(design: Design) -> tuple[int, tuple[Layout, int, Array, float, Cou
         design.metric,
         design.named,
         design.equal_groups,
+        "trials" in design.extras,
     )
     way_sizes = np.array([len(way) for way in panel.ways])
     log_weights = 0.0 if design.weights is None else float(np.log(design.weights).sum())

@@ -58,11 +58,6 @@ def caller_scope(eval_env: Scope) -> Mapping[str, Any]:
     return {} if eval_env < 0 else ChainMap(frame.f_locals, frame.f_globals)
 
 
-def has_trials(designs: Shards[Design]) -> bool:
-    """Whether the response is successes and failures. A Dask frame's never is."""
-    return designs.in_memory and "trials" in designs.only().extras
-
-
 class ClusteredModel(PreparedModel, Generic[Results]):
     """Goes before a statsmodels model among a class's bases.
 
@@ -138,12 +133,12 @@ class ClusteredModel(PreparedModel, Generic[Results]):
     def _start(self, designs: Shards[Design], coding: Coding | None, missing: str = "drop", **own: Any) -> None:
         if not (designs.in_memory or self.takes_dask):
             raise ValueError(f"{type(self).__name__} takes no Dask frame. Call .compute() on it first.")
-        if has_trials(designs) and not self.takes_trials:
+        refuses_missing = check_choice("missing", missing, ("drop", "raise")) == "raise"
+        self._fit = fit = self._estimate(designs, coding, **own)
+        if fit.sample.layout.has_trials and not self.takes_trials:
             raise ValueError(
                 "The model takes one response. For successes and failures, use glm with a binomial family."
             )
-        refuses_missing = check_choice("missing", missing, ("drop", "raise")) == "raise"
-        self._fit = fit = self._estimate(designs, coding, **own)
         if refuses_missing and fit.sample.n_missing:
             raise ValueError(f"{fit.sample.n_missing:,} rows have missing values, and missing='raise'.")
         self._become(fit)

@@ -23,7 +23,7 @@ from ..hints import Variables
 from ..options import check_count, check_flag, suggestion
 from ..results.generalized_results import GeneralizedResults, GLMResults, LogitResults, ProbitResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel, FittedParts, has_trials
+from .clustered_model import ClusteredModel, FittedParts
 
 Results = TypeVar("Results", bound=GeneralizedResults)
 FamilyName: TypeAlias = Family | type[Family] | str | None
@@ -47,6 +47,8 @@ class Generalized(ClusteredModel[Results]):
         raise NotImplementedError
 
     def _check_response(self) -> None:
+        if self._start_of_fit.linear_fit.sample.layout.has_trials and not isinstance(self._family, families.Binomial):
+            raise ValueError("Only the binomial family takes two responses, successes and failures.")
         self._start_of_fit.check_response(self._family)
 
     def _estimate(self, designs: Shards[Design], coding: Coding | None, **own: Any) -> LeastSquaresFit:
@@ -182,8 +184,6 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
                 f"family={family!r} is not a statsmodels family or one of "
                 f"{', '.join(FAMILIES)}.{suggestion(family, FAMILIES)}"
             )
-        if has_trials(designs) and not isinstance(family, families.Binomial):
-            raise ValueError("Only the binomial family takes two responses, successes and failures.")
         # statsmodels keeps a binomial's trials in the family, so one from another model may hold them.
         return families.Binomial(family.link) if type(family) is families.Binomial else family
 

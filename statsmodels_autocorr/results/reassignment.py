@@ -49,7 +49,7 @@ def randomization_test(
     groups, design = self._inference.analysis.one_way_groups("randomization_test"), fit.rows()
     name, siblings = _assigned_column(fit, design, term)
     own = design.names.index(name)
-    if groups.varies(design.values[own]).any() or design.absorbed:
+    if groups.varies(design.values[own]).any():
         raise ValueError(f"randomization_test needs a term that is constant within conversations, unlike {name!r}.")
     rows, weights = fit.residualised(design.select([j for j in range(len(design.names)) if j != own]))
 

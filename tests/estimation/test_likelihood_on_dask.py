@@ -51,3 +51,10 @@ def test_separation_is_refused_by_name(df):
     frame = dd.from_pandas(df.assign(y=df.label * (df.model != "c")), npartitions=3)
     with pytest.raises(ValueError, match=r"separation.*model\[T.c\]"):
         smf.logit("y ~ model", frame, **KEYS).fit()
+
+
+@pytest.mark.parametrize("model", [smf.ols, smf.glm])
+def test_only_a_binomial_takes_successes_and_failures(df, model):
+    frame = dd.from_pandas(df, npartitions=2)
+    with pytest.raises(ValueError, match="successes and failures"):
+        model("wins + losses ~ x", frame, **KEYS)
