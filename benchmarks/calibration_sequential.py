@@ -113,7 +113,7 @@ def monitored(design, runs):
 
 def needed(multiples, running, fixed):
     """For the effect that the fixed test finds with 80% power: when half and 80% of the monitored runs have stopped."""
-    effect = np.quantile(np.nan_to_num(-fixed[multiples == 1][0, :, 0], nan=np.inf), POWER, method="higher")
+    effect = np.quantile(np.nan_to_num(-fixed[multiples == 1][0, :, 0], nan=np.inf, posinf=np.inf), POWER, method="higher")
     stopped = (running[..., 0] > -effect).mean(axis=1)
     if not np.isfinite(effect):
         return ["", ""]

@@ -20,7 +20,7 @@ def _percent(share: float) -> str:
 
 
 def plan_sentence(effect: float, n_groups: int, power: float, alpha: float, solved_for: str) -> str:
-    test = f"(two-sided, alpha = {alpha:g})"
+    test = f"at alpha = {alpha:g}"
     return {
         "n_groups": f"An effect of {effect:g} needs {n_groups:,} conversations, for {_percent(power)} power {test}.",
         "effect": f"With {n_groups:,} conversations, an effect of {effect:.3g} has {_percent(power)} power {test}.",
@@ -40,7 +40,7 @@ def range_sentence(term: str, pilot_n_groups: int, solved_for: str, limits: tupl
 
 def assumed_sentence(model: str, label_per: str, turns: float) -> str:
     label = "varies by turn" if label_per == "turn" else "is fixed per conversation"
-    return f"This is for {model}, a label that {label}, and a mean length of {turns:.4g} turns."
+    return f"This is for {model}, {turns:,.4g} turns on average, and a label that {label}."
 
 
 def monitor_notes(

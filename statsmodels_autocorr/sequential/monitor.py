@@ -1,5 +1,6 @@
 """A regression that takes turns as they arrive, and may be read at any time."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -24,6 +25,9 @@ from .state import MonitorState, Name, Settings
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+# Two threads that started from the same state would lose a batch. A lock in each monitor could not be copied.
+UPDATING = threading.Lock()
 
 
 class Monitor:
@@ -110,7 +114,9 @@ class Monitor:
         skip_repeats = check_choice("seen", seen, ("error", "skip")) == "skip"
         if skip_repeats and not self._state.settings.time:
             raise OptionError("seen='skip' tells old turns from new ones by their time, and this monitor has no time=.")
-        self._state = self._state.after(Source(batch), skip_repeats)
+        table = Source(batch)
+        with UPDATING:
+            self._state = self._state.after(table, skip_repeats)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the monitor to a file that this and every later release can load.
@@ -245,7 +251,7 @@ class Monitor:
             return
         fit, names = findings.fit(), np.array(self._names)
         if awaited := findings.columns.awaited:
-            yield f"No turn has had {listing(awaited)} yet."
+            yield f"No turn has had {listing(awaited)} yet. If none will, start again without that level."
         if fit.basis.dropped:
             waiting = [*names[fit.basis.kept][~fit.is_identified()], *names[fit.basis.dropped]]
             yield f"Not tested while columns are constant or collinear: {listing(waiting)}."

@@ -6,6 +6,7 @@ import decimal
 import pickle
 import uuid
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -197,6 +198,7 @@ def test_one_id_in_two_spellings_is_refused(data, first, second):
         lambda turn: turn / 10,
         lambda turn: pd.to_datetime(turn + 1_700_000_000 * 10**9),
         lambda turn: pd.to_datetime(turn, unit="h", utc=True).dt.tz_convert("America/Lima"),
+        lambda turn: pd.to_datetime(turn, unit="s").astype("timestamp[ms][pyarrow]"),
         lambda turn: pd.to_timedelta(turn, unit="ms"),
         lambda turn: pd.to_datetime(turn, unit="D").dt.date,
         lambda turn: pd.to_datetime(turn, unit="m").dt.time,
@@ -246,6 +248,21 @@ def test_a_bad_batch_changes_nothing(data, spoil, message, tmp_path):
     monitor.update(rest)
     assert_equals_fit(monitor, data)
     assert rest.equals(untouched)
+
+
+def test_threads_lose_no_batch(data):
+    monitor = watched("metric ~ label", [])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(monitor.update, [batch for _, batch in data.groupby(data.conv // 3)]))
+    assert_equals_fit(monitor, data)
+
+
+def test_a_design_that_is_still_all_zeros(data):
+    d = data.assign(label=data.label * (data.turn > 2))
+    monitor = watched("metric ~ 0 + label", [d[d.turn <= 2]])
+    assert "Not tested" in monitor.summary()
+    monitor.update(d[d.turn > 2])
+    assert_equals_fit(monitor, d)
 
 
 def test_a_replay_adds_no_look(data):
