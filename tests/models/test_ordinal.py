@@ -320,13 +320,12 @@ def test_a_level_with_only_a_middle_category_has_an_estimate(df):
 
 
 @LINKS
-@pytest.mark.parametrize("cause", ["I(rating > 3)", "I(rating + label > 3)", "metric"])
+@pytest.mark.parametrize("cause", ["rating > 3", "rating + label > 3", "metric"])
 def test_ratings_that_a_regressor_splits_are_refused(df, link, cause):
+    df["cause"] = df.eval(cause) * 1
     with pytest.raises(ValueError, match="separation") as caught, warnings.catch_warnings():
         warnings.simplefilter("ignore", SeparationWarning)
-        smf.ordinal(
-            "rating ~ cause + x", df.assign(cause=df.eval(cause.removeprefix("I")) * 1), link=link, **KEYS
-        ).fit()
+        smf.ordinal("rating ~ cause + x", df, link=link, **KEYS).fit()
     assert "cause" in str(caught.value)
 
 
