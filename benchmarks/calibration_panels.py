@@ -1,13 +1,13 @@
 """How often tests reject a true null under weights, crossed effects and Poisson with effects.
 
-python benchmarks/calibration_panels.py [--runs 1000] [SECTION ...] > docs/appendix/panels.md
+python benchmarks/calibration_panels.py [SECTION ...] > docs/appendix/panels.md
 """
 
 import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import argparse
+import sys
 import warnings
 import zlib
 from functools import partial
@@ -144,7 +144,7 @@ def sizes(title, headings, trial, cells, runs):
             dict(zip(headings, map(str, cell), strict=True)) | {k: f"{(p < 0.05).mean():.1%}" for k, p in found.items()}
         )
     frame = pd.DataFrame(rows).fillna("")
-    show(title, list(frame), frame.to_numpy().tolist())
+    show(f"{title} ({runs:,} samples)", list(frame), frame.to_numpy().tolist())
 
 
 def against_exact():
@@ -185,25 +185,26 @@ def sampled_df():
     )
 
 
+COUNT_HEADINGS = ["conversations", "turns", "mean count"]
 SECTIONS = {
-    "weights": partial(sizes, "Weights, in 40 conversations", ["weights", "label", "outcome"], weighted, WEIGHTS),
-    "crossed": partial(sizes, "Crossed effects", ["design"], crossed, [(name,) for name in CROSSED]),
-    "poisson": partial(
-        sizes, "Poisson with conversation and turn effects", ["conversations", "turns", "mean count"], counts, COUNTS
+    "weights": partial(
+        sizes, "Weights, in 40 conversations", ["weights", "label", "outcome"], weighted, WEIGHTS, 1_000
     ),
-    "averaged": lambda runs: against_exact(),
-    "joint": lambda runs: sampled_df(),
+    "crossed": partial(sizes, "Crossed effects", ["design"], crossed, [(name,) for name in CROSSED], 500),
+    "averaged": against_exact,
+    "poisson": partial(sizes, "Poisson with conversation and turn effects", COUNT_HEADINGS, counts, COUNTS, 500),
+    "joint": sampled_df,
 }
+HEAD = """# Calibration of panels
+
+From `benchmarks/calibration_panels.py`. [Panels](../panels.md) has the findings.
+
+## Tables
+
+Each rate is the share of samples with no effect in which p < 0.05."""
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(SECTIONS))
-    parser.add_argument("--runs", type=int, default=1_000)
-    arguments = parser.parse_args()
-    print(
-        "# Calibration of panels\n\nFrom `benchmarks/calibration_panels.py`. [Panels](../panels.md) has the findings."
-    )
-    print(f"\n## Tables\n\nEach rate is the share of {arguments.runs:,} samples with no effect in which p < 0.05.")
-    for section in arguments.sections:
-        SECTIONS[section](arguments.runs)
+    print(HEAD)
+    for section in sys.argv[1:] or SECTIONS:
+        SECTIONS[section]()
     print(f"\n{machine()}")

@@ -30,7 +30,8 @@ class Cells:
         keys = groups.codes * len(factor) + factor.codes
         self.order = stable_order(keys)
         self.edges = np.flatnonzero(np.diff(keys[self.order], prepend=-1, append=-1))
-        self.levels = factor.codes[self.order[self.edges[:-1]]]
+        self.first_rows = self.order[self.edges[:-1]]
+        self.levels = factor.codes[self.first_rows]
 
     def sum(self, entries: Array, values: Array) -> Array:
         """Each cell's sum of entry times value. ``values`` has one row a turn."""
@@ -44,23 +45,29 @@ def shortfall(
     """C = Σ_g Σ_l t′t / (D′MD)_ll, where t is level l's row of t_g.
 
     If ``weighted``, the whitened errors have the weights W as their variances. Then t′t becomes t′r + r′t − w̄ t′t,
-    where r is that row of D_g′M_g W_g Q_g, and w̄ is the level's mean of W under the same weights.
+    where r is that row of D_g′M_g W_g Q_g, and w̄ = (D′MWMD)_ll / (D′MD)_ll.
     """
     result = np.zeros((q.shape[1],) * 2)
     nested_dummies = unit_dummies(nested, weights)
     for factor in crossed:
         dummy, cells = unit_dummies([factor], weights).data, Cells(groups, factor)
-        diagonal = np.ones(len(factor))
+        diagonal, weighted_diagonal = np.ones(len(factor)), factor.sum(dummy**2 * weights)
         for levels in nested:
             shared = cells if len(levels) == len(groups) else Cells(levels, factor)
-            diagonal -= np.bincount(shared.levels, shared.sum(dummy, nested_dummies.data) ** 2)
-        scaled = dummy / factor.spread(np.sqrt(np.where(diagonal > REDUNDANT, diagonal, np.inf)))
+            overlap = shared.sum(dummy, nested_dummies.data)
+            diagonal -= np.bincount(shared.levels, overlap**2)
+            if weighted:
+                own = levels.sum(nested_dummies.data**2 * weights)[levels.codes[shared.first_rows]]
+                mixed = shared.sum(dummy, nested_dummies.data * weights)
+                weighted_diagonal += np.bincount(shared.levels, overlap * (overlap * own - 2 * mixed))
+        diagonal[diagonal <= REDUNDANT] = np.inf
+        scaled = dummy / factor.spread(np.sqrt(diagonal))
 
         t = cells.sum(scaled, q)
         if weighted:
             wq = q * weights[:, None]
             r = cells.sum(scaled, wq - nested_dummies @ (nested_dummies.T @ wq))
-            mean_weights = factor.sum(dummy**2 * weights)[cells.levels]
+            mean_weights = (weighted_diagonal / diagonal)[cells.levels]
             result += t.T @ r + r.T @ t - t.T * mean_weights @ t
         else:
             result += t.T @ t
