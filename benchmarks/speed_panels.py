@@ -1,4 +1,4 @@
-"""Absorbed effects at 1M turns and 4 regressors beside pyfixest, and a summary with a wide factor. About 90 seconds."""
+"""Absorbed effects at 1M turns and 4 regressors beside pyfixest, and a summary with a wide factor."""
 
 import warnings
 
