@@ -113,7 +113,9 @@ def monitored(design, runs):
 
 def needed(multiples, running, fixed):
     """For the effect that the fixed test finds with 80% power: when half and 80% of the monitored runs have stopped."""
-    effect = np.quantile(np.nan_to_num(-fixed[multiples == 1][0, :, 0], nan=np.inf, posinf=np.inf), POWER, method="higher")
+    effect = np.quantile(
+        np.nan_to_num(-fixed[multiples == 1][0, :, 0], nan=np.inf, posinf=np.inf), POWER, method="higher"
+    )
     stopped = (running[..., 0] > -effect).mean(axis=1)
     if not np.isfinite(effect):
         return ["", ""]
@@ -260,7 +262,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
-    print("# Planning and monitoring: all the cells\n")
+    print("---\norphan: true\n---\n\n# Planning and monitoring: calibration tables\n")
     print(f"Made by `benchmarks/calibration_sequential.py` on {machine()}.")
     print("[The methods](../planning-methods.md) describe the simulations, and [the guide](../planning.md) has")
     print("the findings.\n\n## Tables")

@@ -67,4 +67,6 @@ def power(
     if len(matrix) != 1:
         raise ValueError("power takes one term or contrast. Plan for each in turn, and take the largest size.")
     name = term if isinstance(term, str) else "the contrast"
-    return plan_from_pilot(inference.estimates(matrix), int(statistic.n_groups), name, question)
+    return plan_from_pilot(
+        inference.estimates(matrix), int(statistic.n_groups), name, question, is_skewed=statistic.guard.is_skewed
+    )

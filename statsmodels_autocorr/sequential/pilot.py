@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RANGE_LEVEL = 0.95
+# CR2's df are those of independent normal errors. In simulations its variance varied as if it had this share of them.
+DF_SHARE, DF_SHARE_IF_SKEWED = 1 / 2, 1 / 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,11 +61,13 @@ class PilotPlan(Plan):
         return sequential_plots.power_with_range(sizes, middle, low, high, self.effect, (self.n_groups, self.power), ax)
 
 
-def plan_from_pilot(estimate: Estimates, pilot_n_groups: int, term: str, question: Question) -> PilotPlan:
+def plan_from_pilot(
+    estimate: Estimates, pilot_n_groups: int, term: str, question: Question, *, is_skewed: bool = False
+) -> PilotPlan:
     """Scale one estimate's error and df from the pilot's conversations to any number.
 
-    The range takes ν s²/σ² to be χ² on the pilot's ν degrees of freedom. Where the guard doubts the sandwich's error s,
-    its cautious end starts from the largest of the guard's errors.
+    The range takes k s²/σ² to be χ² on k df, where k is half the pilot's df, or a sixth if its residuals are skewed.
+    Where the guard doubts the sandwich's error s, its cautious end starts from the largest of the guard's errors.
     """
     se, df = estimate.se.item(), estimate.df.item()
     if not (se > 0 and df > 0):
@@ -72,7 +76,8 @@ def plan_from_pilot(estimate: Estimates, pilot_n_groups: int, term: str, questio
         )
     guard_errors = [rival.se.item() for rival in estimate.rivals if (rival.lower | rival.upper).any()]
     errors = np.array([se, np.nanmax([se, *guard_errors])])
-    errors *= np.sqrt(df / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], df))
+    k = max(df * (DF_SHARE_IF_SKEWED if is_skewed else DF_SHARE), 1)
+    errors *= np.sqrt(k / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], k))
 
     curve = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups, least_df=1 - 1e-9)
     best, worst = (replace(curve, unit_se=error * np.sqrt(pilot_n_groups)) for error in errors)

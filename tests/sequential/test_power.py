@@ -33,7 +33,7 @@ def test_a_mean_of_single_turns_is_rs_one_sample_t_test():
     assert res.power("Intercept", effect=0.5, n_groups=20).power == approx(0.5645044, abs=1e-7)
     assert res.power("Intercept", n_groups=8, power=0.9, alpha=0.01).effect == approx(1.813707, abs=1e-6)
     assert res.power("Intercept", effect=-0.3).n_groups == np.ceil(89.14936)
-    sd_limits = np.sqrt(14 / stats.chi2.ppf([0.975, 0.025], 14))
+    sd_limits = np.sqrt(7 / stats.chi2.ppf([0.975, 0.025], 7))
     assert res.power("Intercept", n_groups=8, power=0.9, alpha=0.01).range == approx(1.813707 * sd_limits, abs=1e-5)
 
 
@@ -57,7 +57,7 @@ def test_the_range_narrows_as_the_pilot_grows():
         assert plan.range[0] < plan.n_groups < plan.range[1]
         assert chance.range[0] < chance.power < chance.range[1]
         ratios.append(plan.range[1] / plan.range[0])
-    assert ratios[0] > 4 > ratios[1] > 1.3 > ratios[2]
+    assert ratios[0] > 8 > ratios[1] > 1.5 > ratios[2]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,12 @@ def test_every_model_scales_its_own_error(data, model, formula):
     se, df = res.bse["x"], res.df_inference["x"]
     assert res.power("x", effect=2 * se, n_groups=40).power == approx(stats.ncf.sf(stats.f.isf(0.05, 1, df), 1, df, 4))
     assert res.power("x", n_groups=160).se == approx(se / 2)
+
+
+def test_a_skewed_pilot_has_a_wider_range(data, pilot):
+    skewed = smf.ols("np.exp(metric) ~ label", data, **KEYS).fit()
+    (low, high), (skewed_low, skewed_high) = (each.power("label", n_groups=99).range for each in (pilot, skewed))
+    assert skewed_high / skewed_low > 1.5 * high / low
 
 
 def test_a_contrast_and_an_error_that_is_not_clustered(pilot):
