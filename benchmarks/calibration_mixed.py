@@ -1,6 +1,6 @@
 """The mixed model's false positives and precision, and what biases it. It writes docs/appendix/mixed.md.
 
-python benchmarks/calibration_mixed.py [--runs 400] [--more-runs 1200] [--peer-runs 30] [--cache FOLDER]
+python benchmarks/calibration_mixed.py [--runs 200] [--more-runs 600] [--peer-runs 20] [--cache FOLDER]
 
 Runs come in seeded batches. With ``--cache``, finished batches are kept in FOLDER and not run again.
 """
@@ -221,7 +221,7 @@ no estimate where the label is fixed per conversation. Bold is over {MOST_VARIAN
 ## Where the model is wrong
 
 Each design has 40 conversations of 20 turns unless stated, and noise of variance 1. On average the label has no effect
-on the same turn's metric. The table gives each estimator's mean over {options.runs // 2:,} runs, and rejections at 5%
+on the same turn's metric. The table gives each estimator's mean over {options.runs:,} runs, and rejections at 5%
 in percent. A noisy metric has a further, independent noise of variance 1, so that it is no longer AR(1).
 
 {kinds}
@@ -232,12 +232,12 @@ in percent. A noisy metric has a further, independent noise of variance 1, so th
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--more-runs", type=int, default=1200)
-    parser.add_argument("--peer-runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--more-runs", type=int, default=600)
+    parser.add_argument("--peer-runs", type=int, default=20)
     parser.add_argument("--cache", type=Path)
     options = parser.parse_args()
-    departures = {name: run(departure_trial, name, options.runs // 2, options.cache) for name in tqdm(DEPARTURES)}
+    departures = {name: run(departure_trial, name, options.runs, options.cache) for name in tqdm(DEPARTURES)}
     designs = {design: run_design(design, options) for design in tqdm(DESIGNS)}
     peers = {design: run(peer_trial, design, options.peer_runs, options.cache) for design in tqdm(DESIGNS)}
     PAGE.parent.mkdir(exist_ok=True)

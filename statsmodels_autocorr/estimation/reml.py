@@ -50,7 +50,7 @@ class SeriesSums:
         gap_steps, gap_kinds = np.unique(sequences.steps[gaps], return_inverse=True)
         gap_series = ends.searchsorted(gaps)
 
-        # Each kind of neighbour has its own r: the ends of a series, then adjacent turns, then each length of gap.
+        # Each length of gap has an entry. Before those come adjacent turns or, among the edges, the ends of a series.
         self.steps = np.append(1, gap_steps)
         self.n_neighbours = np.append(sequences.n_adjacent.sum(), np.bincount(gap_kinds))
         first, last = deviations[:, sequences.starts], deviations[:, ends]
