@@ -26,7 +26,7 @@ DEFAULT_ALPHA = 0.3
 
 
 @dataclass(frozen=True)
-class Turns:
+class TurnOrder:
     """The turns that a transform's values belong to: series after series, each in time order."""
 
     panel: Panel
@@ -57,7 +57,7 @@ class Turns:
         return np.asarray((time.array[rows] - time.array[first_rows]) / step, float)
 
 
-def _lag(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None) -> Array:
+def _lag(values: Array, turns: TurnOrder, periods: int = 1, *, step: TimeStep = None) -> Array:
     if isinstance(periods, bool) or not isinstance(periods, Integral):
         raise OptionError(f"periods must be a whole number, not {periods!r}.")
     if step is None or (isinstance(step, str) and step == "rows"):
@@ -72,7 +72,7 @@ def _lag(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None
     return np.where(keys[places] == wanted, values[places], np.nan)
 
 
-def _diff(values: Array, turns: Turns, periods: int = 1, *, step: TimeStep = None) -> Array:
+def _diff(values: Array, turns: TurnOrder, periods: int = 1, *, step: TimeStep = None) -> Array:
     return values - _lag(values, turns, periods, step=step)
 
 
@@ -97,7 +97,7 @@ def _smoothing(given: dict[str, float | None]) -> float:
 
 def _ewma(
     values: Array,
-    turns: Turns,
+    turns: TurnOrder,
     alpha: float | None = None,
     adjust: bool = False,
     *,
@@ -140,14 +140,14 @@ class _Window(BaseIndexer):
         return stops - np.minimum(self.index_array + 1, self.window_size), stops
 
 
-def _rolling_mean(values: Array, turns: Turns, window: int, min_periods: int = 1) -> Array:
+def _rolling_mean(values: Array, turns: TurnOrder, window: int, min_periods: int = 1) -> Array:
     if check_count("min_periods", min_periods) > check_count("window", window):
         raise OptionError(f"min_periods={min_periods} must be at most window={window}.")
     means = pd.Series(values).rolling(_Window(turns.position, window), min_periods).mean()
     return np.where(np.isnan(values), np.nan, means)
 
 
-def _cumsum(values: Array, turns: Turns) -> Array:
+def _cumsum(values: Array, turns: TurnOrder) -> Array:
     return pd.Series(values).groupby(turns.series, sort=False).cumsum().to_numpy()
 
 
@@ -166,7 +166,7 @@ def _within_series(name: str, values: Array, panel: Panel, /, *args: Any, **opti
     sequences = panel.sequences
     arranged = sequences.arrange(values)
     by_turn, position = sequences.by_turn(arranged)
-    transformed = ARITHMETIC[name](by_turn, Turns(panel, position), *args, **options)
+    transformed = ARITHMETIC[name](by_turn, TurnOrder(panel, position), *args, **options)
     if len(by_turn) < len(arranged):
         # Of two rows that share a turn, the result belongs to the one that has the value.
         turn = np.cumsum(sequences.opens_turn) - 1

@@ -25,7 +25,7 @@ class Objective(Protocol):
         """The score and the information at each row of ``coefficients``, with units repeated by a row of ``counts``."""
 
 
-class Maximum(NamedTuple):
+class NewtonResult(NamedTuple):
     solutions: Array  # in the form that ``solve`` returns; NaN without convergence
     last_steps: Array
     n_iterations: int
@@ -42,7 +42,7 @@ def maximise(
     counts: Array | None,
     tolerance: float,
     max_iterations: int = MAX_ITERATIONS,
-) -> Maximum:
+) -> NewtonResult:
     """Step by H⁻¹s from 0, given the score s and information H there, until each squared step is under ``tolerance``.
 
     A draw with separation stops once the information along its step has vanished, and so comes out singular.
@@ -82,7 +82,7 @@ def maximise(
             slope[moved], curvature[moved] = np.vecdot(score, steps[moved]), _curvature(information, steps[moved])
     solutions[..., 0] = position + steps
     solutions[active] = np.nan
-    return Maximum(solutions, steps, iteration)
+    return NewtonResult(solutions, steps, iteration)
 
 
 def draw_tolerance(likelihood: Objective, scale: float) -> float:

@@ -9,6 +9,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..arrays import Array, per_contrast, quadratic, ratio
 from ..shards import Deferred, Shards
@@ -28,6 +29,8 @@ WIDEST_ALONE, WIDEST_BESIDE = 3, 2.25
 PSEUDO_TURNS, PSEUDO_LIMIT = 5, 20
 # A binary model misfits a contrast's rows when their residuals are this many times the size that it expects.
 MISFIT = 1.2
+# An effect on a probability is guarded if that may differ by more than this share at the interval's limit.
+LEVEL_SHIFT = 0.15
 
 
 class Guard:
@@ -48,6 +51,17 @@ class Guard:
 
     def forget_rows(self) -> None:
         """Drop whatever it holds for each turn beyond the statistic's own rows."""
+
+
+def rare_level_rival(effects: Estimates, covariance_with_level: Array) -> Rival:
+    """For marginal effects on a probability m, which are in proportion to m(1 − m), and so are their errors.
+
+    A sample with too few events has too small an effect and too small an error. The interval that is symmetric in
+    log(m(1 − m)) reaches s(eˣ − 1)/x on the side that goes with more events, where x = 1.96 |cov(effect, that log)|/s.
+    """
+    x = 1.96 * ratio(covariance_with_level, effects.se)
+    widening = np.minimum(special.exprel(abs(x)), WIDEST_ALONE)
+    return Rival(effects.se * widening, effects.df, x < -LEVEL_SHIFT, x > LEVEL_SHIFT)
 
 
 class MisfitGuard(Guard):
@@ -160,6 +174,7 @@ class ResidualGuard(Guard):
 
         j is how far the estimate moves if one conversation's turns on one side of the difference, at most 5 of them,
         all change by the response's least step. For 0/1 scores on G shared questions it is min(1/G, 5/n).
+        A larger true difference means more conversations that differ, so on the side away from 0 it is s² + j².
         """
         step, n = per_contrast(self.response.step), per_contrast(self.nobs)
         unpaired_squares = quadratic(self._levels[0].value[1][..., :-1, :-1], contrasts)  # Σ_g (Σ_{i∈g} a_i)²
@@ -177,7 +192,9 @@ class ResidualGuard(Guard):
         jump = step * np.minimum((both_sides + net) / 2, PSEUDO_TURNS * typical_weight)
         variance = np.nan_to_num(plain.se) ** 2
         applies = at_risk & (variance < PSEUDO_LIMIT * jump**2 / 2)
-        return [Rival(np.sqrt(variance + jump**2 / 2), plain.df, applies, applies)]
+        half = Rival(np.sqrt(variance + jump**2 / 2), plain.df, applies, applies)
+        whole = Rival(np.sqrt(variance + jump**2), plain.df, applies & (plain.effect < 0), applies & (plain.effect > 0))
+        return [half, whole]
 
     def joint_rivals(self, basis: Array, df: float) -> list[tuple[Array, float]]:
         """The random-effects test, by rules that depend on the hypothesis and not on how it is written."""

@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..options import check_share
 from .canvas import FONT, add_legend, folded, label_axes, name_rows, new_axes, series_styles
 from .facts import Results, TableFacts, name_results
-from .terms import CONSTANTS, Coefficients, Piece
+from .terms import CONSTANTS, Coefficients, NamePiece
 from .text import one_line
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def _draw_rows(series: Sequence[Intervals], labels: Mapping[str, str], axis_labe
     return label_axes(ax, axis_label)
 
 
-def _levels_along(coefficients: Coefficients, along: str) -> dict[str, Piece]:
+def _levels_along(coefficients: Coefficients, along: str) -> dict[str, NamePiece]:
     """For each coefficient of a term, the part of its name that gives its place on the axis."""
     pieces = {name: coefficients.pieces[name] for name in coefficients.named(along, "along")}
     levels: dict[str, set[str]] = {}
@@ -163,7 +163,7 @@ def _levels_along(coefficients: Coefficients, along: str) -> dict[str, Piece]:
     return {name: piece for name, each in pieces.items() for piece in each if piece.variable == varying[0]}
 
 
-def _reference_levels(each: Intervals, pieces: Mapping[str, Piece], given: Hashable | None) -> list[str]:
+def _reference_levels(each: Intervals, pieces: Mapping[str, NamePiece], given: Hashable | None) -> list[str]:
     """The level against which a result's coefficients are measured, or none if that is unknown."""
     own = [piece for name, piece in pieces.items() if name in each.estimates.index]
     if not own:
@@ -191,7 +191,7 @@ def _level_key(level: Hashable) -> float | str:
 
 def _draw_along(
     series: Sequence[Intervals],
-    pieces: Mapping[str, Piece],
+    pieces: Mapping[str, NamePiece],
     reference: Hashable | None,
     axis_label: str,
     ax: "Axes | None",

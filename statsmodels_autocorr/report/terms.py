@@ -18,7 +18,7 @@ QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
 
 
 @dataclass(frozen=True)
-class Piece:
+class NamePiece:
     """One side of an interaction in a coefficient's name. ``C(model)[T.x]`` is the expression and the suffix."""
 
     expression: str
@@ -88,21 +88,21 @@ def _expressions(term: str) -> list[str]:
     return sides
 
 
-def pieces_of(term: str, coefficient: str) -> list[Piece]:
+def pieces_of(term: str, coefficient: str) -> list[NamePiece]:
     """A coefficient's name taken apart. The term is the guide, since a level may hold any character."""
     expressions = _expressions(term)
     pattern = ":".join(re.escape(expression) + r"(\[.*?\]|[.^]\w+|)" for expression in expressions)
     match = re.fullmatch(pattern, coefficient, re.DOTALL)
     if not match:
-        return [Piece(coefficient, "")]
-    return [Piece(expression, suffix) for expression, suffix in zip(expressions, match.groups(), strict=True)]
+        return [NamePiece(coefficient, "")]
+    return [NamePiece(expression, suffix) for expression, suffix in zip(expressions, match.groups(), strict=True)]
 
 
 class Coefficients:
     """The coefficients of all the results in one table or figure."""
 
     def __init__(self, facts: Sequence[TableFacts]) -> None:
-        self.pieces: dict[str, list[Piece]] = {}
+        self.pieces: dict[str, list[NamePiece]] = {}
         # What a user may write for some coefficients: one's own name, a term, or a factor without its C().
         self.meanings: dict[str, list[str]] = {}
         for fact in facts:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..arrays import Array
+from ..arrays import Array, ratio
 from ..data.panel import Grouping
 from ..data.variables import Regressor
 from ..estimation.fit import Fit
@@ -193,6 +193,12 @@ class Points:
             values.append(self._kept(level.value))
             gradients.append(np.hstack([by_column, self.average(level.by_own).T]))
         return np.array(values), np.vstack(gradients)
+
+    def log_level_gradients(self) -> Array:
+        """For curves that are probabilities m: the gradients of log(m(1 − m)), in the form of an ``Effect``'s."""
+        levels, gradients = self._levels({})
+        m = levels.ravel()[:, None]
+        return gradients * ratio(1 - 2 * m, m * (1 - m))
 
     def changes(self, low: Changes, highs: Mapping[str, Changes], units: float = 1) -> Iterator[Effect]:
         """The change from ``low`` to each of ``highs``, which are keyed by the effects' names."""

@@ -15,7 +15,9 @@ from ..data.panel import Grouping
 from ..data.variables import Regressor
 from ..exceptions import AutocorrWarning, warn
 from ..hints import Variables
+from ..inference.covariances import Guarded
 from ..inference.estimates import Estimates
+from ..inference.guard import MisfitGuard, rare_level_rival
 from ..options import check_choice, check_share, listing, suggestion
 from ..report.facts import TableFacts
 from ..report.summary import GUARD_MARK, Summary, mark_guarded
@@ -91,7 +93,10 @@ def get_margeff(
         for variable in _chosen(points.source.variables, variables)
     }
     labels = curve_labels.merge(cell_labels, how="cross", suffixes=("", " (by)"))
-    return Margins(self, {"method": method, "at": at}, effects, labels)
+    # Only the default covariance has a guard, and only a binary or ordinal response has this one.
+    is_guarded = isinstance(self._inference.covariance, Guarded) and isinstance(fit.statistic.guard, MisfitGuard)
+    log_levels = [points.log_level_gradients()] if is_guarded and method.startswith("dy") and at != "all" else []
+    return Margins(self, {"method": method, "at": at}, effects, labels, log_levels)
 
 
 def _cells(design: Design, by: Variables | None) -> tuple[Grouping, pd.DataFrame]:
@@ -140,7 +145,12 @@ class Margins(DiscreteMargins):
     """
 
     def __init__(
-        self, results: Any, options: dict[str, str], effects: dict[str, list[Effect]], by: pd.DataFrame
+        self,
+        results: Any,
+        options: dict[str, str],
+        effects: dict[str, list[Effect]],
+        by: pd.DataFrame,
+        log_levels: list[Array],
     ) -> None:
         self.results, self.margeff_options = results, options
         listed = [effect for each in effects.values() for effect in each]
@@ -163,8 +173,19 @@ class Margins(DiscreteMargins):
             return
         self.margeff = np.where(has_estimate, np.concatenate([effect.values.ravel() for effect in listed]), np.nan)
         self._estimates = inference.estimates(self._gradients).centred_on(self.margeff)
+        for gradients in log_levels:
+            rival = rare_level_rival(self._estimates, self._covariance_with(gradients))
+            self._estimates = replace(self._estimates, rivals=(*self._estimates.rivals, rival))
         self.margeff_se, self.df = self._estimates.se, self._estimates.df
         self.margeff_cov = inference.covariance_of(self._gradients, self.margeff_se)
+
+    def _covariance_with(self, gradients: Array) -> Array:
+        """Each effect's covariance with the function of its own curve and cell that has these gradients."""
+        inference = self.results._inference
+        both = np.vstack([self._gradients, inference.fit.regressors.restrict(gradients)])
+        covariance = inference.covariance.between(inference.analysis.contrasts(both).whitened)
+        rows = np.arange(len(self._gradients))
+        return covariance[rows, len(rows) + rows % len(gradients)]
 
     def get_margeff(self, *args: Any, **options: Any) -> None:
         """Work the effects out again under other options."""

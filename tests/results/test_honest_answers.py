@@ -59,15 +59,15 @@ def test_dependence_is_blamed_only_where_cr2_agrees():
 
 @pytest.mark.parametrize("turns, jump", [(1, 1 / 100), (5, 1 / 100), (20, 5 / 2000)])
 @pytest.mark.parametrize("n_models", [2, 4])
-def test_a_paired_difference_near_the_ceiling_gets_half_a_conversation(turns, jump, n_models):
+def test_a_paired_difference_near_the_ceiling_gets_a_pseudo_conversation(turns, jump, n_models):
     index = pd.MultiIndex.from_product([range(n_models), range(100), range(turns)], names=["model", "question", "turn"])
     data = index.to_frame(index=False)
     data["ok"] = 1 - ((data.question < 3) | ((data.question == 3) & (data.model == 1) & (data.turn == 0)))
     res = smf.ols("ok ~ C(model)", data, groups="question").fit()
     term = "C(model)[T.1]"
-    half = stats.t.ppf(0.975, 99) * np.sqrt(res.bse[term] ** 2 + jump**2 / 2)
+    whole, half = stats.t.ppf(0.975, 99) * np.sqrt(res.bse[term] ** 2 + jump**2 * np.array([1, 0.5]))
     assert res.bse[term] == approx(1 / (100 * turns))
-    assert list(res.conf_int().loc[term]) == approx([res.params[term] - half, res.params[term] + half])
+    assert list(res.conf_int().loc[term]) == approx([res.params[term] - whole, res.params[term] + half])
     assert res.guarded[term]
 
 
@@ -260,3 +260,20 @@ def test_the_turn_counter_is_never_the_metric(df, time, term):
     res = smf.logit(f"label ~ {term} + x", df, groups="conv", time=time).fit()
     assert list(res.rho1.drop("x")) == approx([brute.autocorrelation(df, "label")] * (len(res.params) - 1))
     assert res.rho1["x"] == approx(brute.autocorrelation(df, "x"))
+
+
+def test_an_effect_on_a_rare_probability_is_widened_towards_more_events():
+    data = sma.datasets.conversations(60, 20, prevalence=0.04, effect=1.2, levels=0.2)
+    res = smf.logit("label ~ metric", data, groups="conv").fit()
+    X, beta, steps = res.model.exog, res.params.to_numpy(), 1e-6 * np.eye(2)
+
+    def effect_and_level(b):
+        share = stats.logistic.cdf(X @ b).mean()
+        return np.array([stats.logistic.pdf(X @ b).mean() * b[1], np.log(share * (1 - share))])
+
+    gradients = np.array([effect_and_level(beta + h) - effect_and_level(beta - h) for h in steps]).T / 2e-6
+    (variance, covariance), _ = gradients @ res.cov_params().to_numpy() @ gradients.T
+    x, margins = 1.96 * covariance / np.sqrt(variance), res.get_margeff()
+    half = stats.t.ppf(0.975, margins.df[0]) * np.sqrt(variance)
+    assert margins.guarded.all() and not res.get_robustcov_results("CR2").get_margeff().guarded.any()
+    assert margins.conf_int()[0] - margins.margeff == approx([-half, half * np.expm1(x) / x], rel=1e-5)
