@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..exceptions import UnavailableError
+from ..inference.guard import RESIDUAL_SKEW
 from ..options import listing, suggestion
 from ..report import score_figures, score_text
 from ..report.table import Exportable, Table, Text
@@ -242,7 +243,10 @@ class ScoreResult(Exportable):
         family = next(self._measurement.families([rows]))
         difference = self._measurement.differences(family, np.array([0]), np.array([1]))
         n_pilot = int(self._measurement.n_groups[rows].sum() - round(family.sums.n_shared[0, 1]))
-        return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question)
+        # An estimate's skewness is that of its conversations over the root of their number.
+        skews = family.skewness * np.sqrt(self._measurement.n_groups[rows])
+        is_skewed = bool((abs(skews) > RESIDUAL_SKEW).any())
+        return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question, is_skewed=is_skewed)
 
     @property
     def _is_leaderboard(self) -> bool:

@@ -98,6 +98,15 @@ def test_a_paired_difference_of_means(data):
     assert plan.power == approx(stats.ncf.sf(stats.f.isf(0.05, 1, 99), 1, 99, noncentrality**2))
 
 
+def test_the_range_of_a_skewed_difference_holds_the_true_size():
+    rng, design = np.random.default_rng(0), {"model": ["a", "b"] * 30, "conv": np.repeat(range(30), 2)}
+    true_sd = np.sqrt(2 * (np.e - 1) * np.e)  # of the difference of two log-normal scores
+    needed = (2.8 * true_sd / 0.5) ** 2
+    pilots = (pd.DataFrame(design).assign(score=rng.lognormal(size=60)) for _ in range(200))
+    ranges = [sma.means(d, "score", by="model", groups="conv").power("a", "b", effect=0.5).range for d in pilots]
+    assert np.mean([low <= needed <= high for low, high in ranges]) >= 0.9
+
+
 def test_a_huge_effect_still_needs_a_test(data):
     res = smf.ols("metric ~ I(conv <= 4)", data, **KEYS).fit()
     assert res.power("I(conv <= 4)[T.True]", effect=1e9).n_groups >= 15
