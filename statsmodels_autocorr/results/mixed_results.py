@@ -16,7 +16,7 @@ from ..estimation.mixed_fit import MixedFit, marginal_residuals
 from ..exceptions import OptionError, UnavailableError
 from ..inference.covariances import Chelton, Covariance, Ordinary
 from ..inference.difference import difference_error
-from ..inference.estimates import Estimates
+from ..inference.estimates import Estimates, Rival
 from ..options import listing
 from ..report.summary import basic_summary
 from . import inherited
@@ -64,11 +64,18 @@ class MixedAnalysis(Analysis):
 
     @cached_property
     def difference(self) -> Estimates:
-        """This model's coefficients less those of least squares, on the smaller of their df."""
+        """This model's coefficients less those of least squares, on the smaller of their df.
+
+        Most of the difference's error is that of least squares, so it takes that fit's guard. The sides swap, since
+        that estimate is subtracted.
+        """
         mixed, pooled = self.fit, self.fit.pooled
         se = difference_error(mixed.statistic, mixed.to_params.T, pooled.statistic, pooled.to_params.T)
-        df = np.minimum(self.default.coefficients.df, self.pooled.default.coefficients.df)
-        return Estimates(mixed.params - pooled.params, se, df)
+        subtracted = self.pooled.default.coefficients
+        df = np.minimum(self.default.coefficients.df, subtracted.df)
+        narrowing = ratio(se, subtracted.se)
+        rivals = (Rival(each.se * narrowing, each.df, each.upper, each.lower) for each in subtracted.rivals)
+        return Estimates(mixed.params - pooled.params, se, df, tuple(rivals))
 
 
 class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=LikelihoodResultsWrapper):

@@ -104,6 +104,15 @@ def test_compare_pooled_differences_each_conversations_contribution(df, res):
     assert list(table.difference) == approx(list(res.params - table.pooled))
 
 
+def test_compare_pooled_holds_its_size_with_a_rare_label_and_a_long_tail():
+    def pvalue(seed):
+        d = sma.datasets.conversations(200, 12, prevalence=0.02, levels=0.3, rng=seed)
+        long_tail = np.exp(1.5 * d.metric / d.metric.std())
+        return sma.MixedLM(long_tail, d[["label"]].assign(const=1), groups=d.conv).fit().compare_pooled().p["label"]
+
+    assert np.mean([pvalue(seed) < 0.05 for seed in range(60)]) <= 0.05
+
+
 def test_two_ways_take_jackknives_of_both_estimators(df):
     res = smf.mixedlm("metric ~ label + x", df, groups=["user", "problem"], series="conv", time="turn").fit()
     white, plain = whitened_ols(df, res), res.model
