@@ -191,11 +191,7 @@ def page(designs, peers, departures, options):
     variances = [variance_row(design, frame) for design, frame in designs.items() if design.shape == "Gaussian"]
     biases = [departure_row(*each) for each in departures.items()]
     kinds = "\n".join(f"- **{name}.** {make.__doc__}" for name, (make, _) in DEPARTURES.items() if "," not in name)
-    return f"""---
-orphan: true
----
-
-# Calibration of the mixed model
+    return f"""# Calibration of the mixed model
 
 [The mixed model](../mixed.md) has the findings. `python benchmarks/calibration_mixed.py` wrote this page, on
 {machine()}.

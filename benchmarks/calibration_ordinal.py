@@ -211,7 +211,7 @@ def report(runs):
     print("# Calibration of the ordinal model\n")
     print(
         f"`python benchmarks/calibration_ordinal.py --runs {runs}` made these tables, on {machine()}. Figures are "
-        "percentages of the runs. [Ordinal ratings](../ordinal.md#false-positives) explains the method."
+        "percentages of the runs. [Ordinal ratings](../ordinal.md#false-positives) explains the method.\n\n## Tables"
     )
     rates = pd.DataFrame([false_positives(design, runs) for design in DESIGNS])
     rows = [

@@ -388,9 +388,14 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     options = parser.parse_args()
     print(
+        "# Scores: calibration tables\n\n`benchmarks/calibration_scores.py` writes this page, on "
+        f"{machine()}. [Calibration of the scores](../calibration-scores.md) has the method and the findings. The "
+        "tables give the coverage of 95% intervals, in percent. A row's true value is in parentheses.\n"
+    )
+    print(
         f"{options.runs:,} runs a cell unless a heading says otherwise, and half as many for differences. A star marks "
         f"coverage under {FLOOR}% by more than two simulation errors."
     )
-    print(machine())
+    print("\n## Tables")
     for section in options.sections or [name for name in SECTIONS if options.data or name != "evalstats"]:
         SECTIONS[section](options)

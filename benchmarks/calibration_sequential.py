@@ -262,7 +262,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
-    print("---\norphan: true\n---\n\n# Planning and monitoring: calibration tables\n")
+    print("# Planning and monitoring: calibration tables\n")
     print(f"Made by `benchmarks/calibration_sequential.py` on {machine()}.")
     print("[The methods](../planning-methods.md) describe the simulations, and [the guide](../planning.md) has")
     print("the findings.\n\n## Tables")
