@@ -193,7 +193,9 @@ class ResidualGuard(Guard):
         variance = np.nan_to_num(plain.se) ** 2
         applies = at_risk & (variance < PSEUDO_LIMIT * jump**2 / 2)
         half = Rival(np.sqrt(variance + jump**2 / 2), plain.df, applies, applies)
-        whole = Rival(np.sqrt(variance + jump**2), plain.df, applies & (plain.effect < 0), applies & (plain.effect > 0))
+        # Both sides face away from an estimate of 0, whatever sign rounding gave it.
+        sign = np.where(abs(plain.effect) > 1e-9 * jump, np.sign(plain.effect), 0)
+        whole = Rival(np.sqrt(variance + jump**2), plain.df, applies & (sign <= 0), applies & (sign >= 0))
         return [half, whole]
 
     def joint_rivals(self, basis: Array, df: float) -> list[tuple[Array, float]]:

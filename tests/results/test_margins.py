@@ -216,8 +216,14 @@ def test_at_the_mean_a_factor_is_at_its_shares(df):
 
 @pytest.mark.parametrize("right", ["x + tone + seconds", "x * tone * np.log(seconds)"])
 def test_atexog_holds_variables(df, right, engine):
-    res, held = own(right, df), {"tone": "warm", "seconds": 20.0}
+    default, held = own(right, df), {"tone": "warm", "seconds": 20.0}
+    res = default.get_robustcov_results("CR2")
     brute, margins = Brute(res, right, df), res.get_margeff(atexog=held)
+    # The event is rare at these values, so the default's interval reaches further from 0.
+    guarded = default.get_margeff(atexog=held)
+    assert list(guarded.bse) == approx(list(margins.bse))
+    x = list(margins.params.index).index("x")
+    assert np.ptp(guarded.conf_int()[x]) > 1.05 * np.ptp(margins.conf_int()[x])
     brute.check(margins, "x", brute.slope("x", df.assign(**held)))
     brute.check(margins, "seconds", brute.slope("seconds", df.assign(**held)))
     brute.check(margins, "tone[T.curt]", brute.difference("tone", "calm", "curt", frame=df.assign(**held)))
