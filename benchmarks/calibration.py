@@ -459,10 +459,10 @@ if __name__ == "__main__":
     available = SECTIONS | (ON_REAL_DATA if options.data else {})
     print(
         "# Calibration tables\n\n`benchmarks/calibration.py` writes this page, and [Calibration](../calibration.md) "
-        f"explains it. Each figure is a percentage of {options.runs:,} runs, on {machine()}. In the first four tables, "
-        "that holds for `default`, `CR2` and the other models' size; the remaining columns have a quarter of the runs."
+        f"explains it. Each figure is a percentage of the runs, on {machine()}. In the section `designs`, `default`, "
+        "`CR2` and the other models' size have all the runs, and the remaining columns a quarter of them."
     )
     with Pool() as pool:
         for name in options.sections or available:
-            print(f"\n## Section `{name}`")
+            print(f"\n## Section `{name}`, {options.runs:,} runs")
             available[name](pool, options)
