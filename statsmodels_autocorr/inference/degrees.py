@@ -31,7 +31,7 @@ class DegreesOfFreedom:
         self._is_narrow = not statistic.is_batch and statistic.leverage_width <= NARROW
         # Sums that are sure to be read share a pass over the shards with other work.
         defer = shards.defer if self._is_narrow else partial(Deferred, shards)
-        self._moments = defer(pair_sums.loading_moments, np.eye(statistic.n_columns))
+        self._moments = defer(pair_sums.loading_moments, statistic.n_columns)
         self._joint: dict[bytes, float] = {}
 
     @cached_property

@@ -7,7 +7,7 @@ orthonormal basis of the design and e holds the residuals.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,15 @@ from .moments import Block, CR2Block, LeverageBlock, ProductBlock
 # Under two-way clustering, ways 0 and 1 are the user's, and this one is their cells.
 CELLS = 2
 AnyBlock = TypeVar("AnyBlock", bound=CR2Block)
+
+
+class CR2Sums(NamedTuple):
+    """What CR2 and its df need of conversations that no block holds, in the terms of ``CR2Block`` with C = K = I."""
+
+    meat: Array  # Σ u_g u_g′
+    own: Array  # Σ Γ_gg
+    own_excess: Array  # Σ [Γ_gg ⊗ Γ_gg − H_g′H_g ⊗ H_g′H_g]
+    loading_outer: Array  # Σ H_g ⊗ H_g
 
 
 class GroupScores(ABC):
@@ -43,6 +52,11 @@ class GroupScores(ABC):
 
     def cr2_blocks(self) -> Sequence[CR2Block]:
         return self.leverage_blocks()
+
+    @property
+    def cr2_sums(self) -> Sequence[CR2Sums]:
+        """Further conversations, which are held only as sums. They serve single contrasts of few columns."""
+        return []
 
     def lone_projector(self, way: int) -> Array:
         """Σvv′ over the directions v that one conversation alone informs."""

@@ -97,15 +97,20 @@ def _ordinary_loadings(block: CR2Block, contrasts: Array) -> tuple[Array, Array,
     return h, stacked_product(h.mT, signed), apart
 
 
-def loading_moments(shard: GroupScores, contrasts: Array) -> tuple[Array, Array, Array, list[Array], list[Array]]:
-    """ΣΓ_gg, Σ[Γ_gg ⊗ Γ_gg − h_g′K h_g ⊗ h_g′K h_g], Σh_g ⊗ h_g, the h_g set apart, and the diagonal of K."""
+def loading_moments(shard: GroupScores, p: int) -> tuple[Array, Array, Array, list[Array], list[Array]]:
+    """ΣΓ_gg, Σ[Γ_gg ⊗ Γ_gg − h_g′K h_g ⊗ h_g′K h_g], Σh_g ⊗ h_g, the h_g set apart, and the diagonal of K.
+
+    The contrasts are the p whitened coefficients themselves.
+    """
+    contrasts = np.eye(p)
 
     def summarise(block: CR2Block) -> tuple[Array, Array, Array, list[Array], list[Array]]:
         own = block.own_covariances(contrasts)
         h, self_products, apart = _ordinary_loadings(block, contrasts)
         return own.sum(axis=0), _outer(own) - _outer(self_products), _outer(h), apart, [block.signs]
 
-    return total(map(summarise, shard.cr2_blocks()))
+    summed = ((each.own, each.own_excess, each.loading_outer, None, None) for each in shard.cr2_sums)
+    return total([*map(summarise, shard.cr2_blocks()), *summed])
 
 
 class PairTensor(NamedTuple):

@@ -9,7 +9,7 @@ from ..arrays import Array, ratio
 from ..inference.covariances import Ordinary
 from ..inference.estimates import Contrasts, Estimates
 from . import anytime
-from .sums import SummedFit
+from .summed_fit import SummedFit
 
 # Beyond this many, the record keeps every second look, then every fourth, so that its size has a limit.
 MAX_LOOKS = 5_000

@@ -14,7 +14,8 @@ from .columns import FixedColumns, evaluate
 from .grammar import CheckedFormula
 from .ledger import Arrivals, Ledger
 from .looks import History
-from .sums import RunningSums, SummedFit
+from .summed_fit import SummedFit
+from .sums import RunningSums
 
 Name: TypeAlias = str | int
 

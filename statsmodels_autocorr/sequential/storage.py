@@ -16,6 +16,7 @@ from . import container
 from .columns import FixedColumns
 from .ledger import Ledger, Register
 from .looks import History
+from .products import ConversationProducts
 from .state import Findings, MonitorState, Settings
 from .sums import RunningSums
 
@@ -68,6 +69,7 @@ def save(state: MonitorState, path: Path) -> None:
         columns = findings.columns
         header |= {"columns": columns.names, "levels": columns.levels, "occurred": columns.occurred}
         arrays |= {name: getattr(findings.sums, name) for name in SUMS_ARRAYS}
+        arrays["products"] = findings.sums.products.stacked()
         arrays |= {"look_counts": findings.history.counts, "look_values": findings.history.values}
     container.write(path, VERSION, header, arrays)
 
@@ -143,5 +145,6 @@ def _findings(
     _check_arrays(arrays, SUMS_ARRAYS | HISTORY_ARRAYS, sizes)
     _require(sizes["started"] <= sizes["S"] and sizes["L"] > 0 and (arrays["sizes"] > 0).all(), "sizes")
     _require(all(np.isfinite(arrays[name]).all() for name in SUMS_ARRAYS) and arrays["factor"][0, 0], "sums")
-    sums = RunningSums(**{name: arrays[name] for name in SUMS_ARRAYS})
+    products = ConversationProducts.all_active(arrays["products"])
+    sums = RunningSums(products=products, **{name: arrays[name] for name in SUMS_ARRAYS if name != "products"})
     return Findings(columns, sums, History(arrays["look_counts"], arrays["look_values"]))

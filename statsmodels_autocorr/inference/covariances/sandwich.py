@@ -146,6 +146,10 @@ class CR2(Sandwich):
     def scores(cls, shard: GroupScores, way: int) -> Iterator[Array]:
         return (block.cr2_scores() for block in shard.cr2_blocks())
 
+    @classmethod
+    def _meat(cls, shard: GroupScores, way: int) -> Array:
+        return sum((each.meat for each in shard.cr2_sums), super()._meat(shard, way))
+
     def degrees_of_freedom(self, contrasts: Contrasts, wanted: Array) -> Array:
         df = np.full(wanted.shape, np.nan)
         if (columns := wanted.reshape(-1, wanted.shape[-1]).any(axis=0)).any():

@@ -1,0 +1,133 @@
+"""Each conversation's cross-products Z_g′Z_g, held so that a batch and a look need not visit them all.
+
+*Active* conversations are turned into the new basis at every batch, and visited at every look. Those of little leverage
+are *settled*: their products rest in an earlier basis, and a look reads only their moments. More data can only lower
+a conversation's leverage, so it stays settled until it gets another turn.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..arrays import Array
+from .ledger import extended
+from .moment_series import LITTLE_LEVERAGE, Moments
+
+# Up to this width, one large product with T ⊗ T is faster than two small ones for each conversation.
+KRONECKER_WIDTH = 8
+# The moments' size grows as the eighth power of the width, so they pay only up to this one.
+MOST_SETTLED_WIDTH = 9
+FEWEST_TO_SETTLE = 500
+# Products are taken back to the settled basis only while that is this well conditioned, or their moments lose digits.
+MOST_CONDITION = 4
+
+
+def congruent(products: Array, transform: Array) -> Array:
+    """T′PT for each matrix P of a stack."""
+    width, new_width = transform.shape
+    if width > KRONECKER_WIDTH:
+        return transform.T @ products @ transform
+    both_sides = (transform[:, None, :, None] * transform[:, None]).reshape(width**2, -1)
+    return (products.reshape(-1, width**2) @ both_sides).reshape(-1, new_width, new_width)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The first two arrays have a row for each place in the ledger, up to the last that was settled."""
+
+    is_settled: Array
+    products: Array  # in the settled basis
+    moments: Moments
+    to_current: Array  # the current Z is the settled basis times this
+
+    @classmethod
+    def of(cls, places: Array, products: Array) -> Self:
+        """Conversations that are settled in the current basis."""
+        width = products.shape[-1]
+        nothing = cls(np.zeros(0, bool), products[:0], Moments.of(products[:0]), np.eye(width))
+        return nothing.including(places, products)
+
+    def including(self, places: Array, products: Array) -> Self:
+        """With further conversations, whose ``products`` are in the current basis."""
+        length = max(places.max() + 1, len(self.is_settled))
+        is_settled, held = extended(self.is_settled, length), extended(self.products, length)
+        is_settled[places] = True
+        held[places] = added = congruent(products, np.linalg.inv(self.to_current))
+        return replace(self, is_settled=is_settled, products=held, moments=self.moments + Moments.of(added))
+
+    def excluding(self, places: Array) -> Self:
+        is_settled = self.is_settled.copy()
+        is_settled[places] = False
+        return replace(self, is_settled=is_settled, moments=self.moments - Moments.of(self.products[places]))
+
+    def among(self, places: Array) -> Array:
+        """Those of ``places`` that are settled."""
+        known = places[places < len(self.is_settled)]
+        return known[self.is_settled[known]]
+
+    def current_products(self, places: Array) -> Array:
+        return congruent(self.products[places], self.to_current)
+
+
+@dataclass(frozen=True)
+class ConversationProducts:
+    n_groups: int
+    places: Array  # of the active conversations
+    active: Array
+    settled: Settled | None = None  # while every conversation is active
+
+    @classmethod
+    def all_active(cls, products: Array) -> Self:
+        return cls(len(products), np.arange(len(products)), products)
+
+    def stacked(self) -> Array:
+        """Every conversation's products in the current basis, by its place."""
+        products = np.empty((self.n_groups, *self.active.shape[1:]))
+        products[self.places] = self.active
+        if self.settled:
+            places = np.flatnonzero(self.settled.is_settled)
+            products[places] = self.settled.current_products(places)
+        return products
+
+    def turned(self, turn: Array) -> Self:
+        """The same conversations in the basis Z @ ``turn``."""
+        settled = self.settled and replace(self.settled, to_current=self.settled.to_current @ turn)
+        return replace(self, active=congruent(self.active, turn), settled=settled)
+
+    def add(self, places: Array, products: Array) -> Self:
+        """With the products of further turns, which belong to the distinct conversations at ``places``."""
+        n_groups = max(places.max() + 1, self.n_groups)
+        woken = self._woken(places)
+        all_places = np.append(woken.places, np.arange(self.n_groups, n_groups))
+        rows = np.empty(n_groups, np.intp)
+        rows[all_places] = np.arange(len(all_places))
+        active = extended(woken.active, len(all_places))
+        active[rows[places]] += products
+        # A conversation that has come back is likely to come again, and settling it would be wasted.
+        is_idle = np.ones(len(active), bool)
+        is_idle[rows[places[places < self.n_groups]]] = False
+        return replace(woken, n_groups=n_groups, places=all_places, active=active)._settling(is_idle)
+
+    def _woken(self, places: Array) -> Self:
+        """With none of ``places`` settled."""
+        if not self.settled or not (woken := self.settled.among(places)).size:
+            return self
+        active = np.concatenate([self.active, self.settled.current_products(woken)])
+        rest = self.settled.excluding(woken) if len(active) < self.n_groups else None
+        return replace(self, places=np.append(self.places, woken), active=active, settled=rest)
+
+    def _settling(self, is_idle: Array) -> Self:
+        """With the idle conversations of little leverage settled, if there are enough of them."""
+        # The design lies in the span of all but Z's last column, so this norm is at least ‖A_g‖.
+        leverage = np.sqrt(np.einsum("gij,gij->g", self.active[:, :-1, :-1], self.active[:, :-1, :-1]))
+        settles = is_idle & (leverage < LITTLE_LEVERAGE)
+        settles[leverage.argmax()] = False  # inference expects at least one block
+        if np.count_nonzero(settles) < FEWEST_TO_SETTLE or self.active.shape[-1] > MOST_SETTLED_WIDTH:
+            return self
+        if self.settled and np.linalg.cond(self.settled.to_current) > MOST_CONDITION:
+            everyone = self._woken(np.arange(self.n_groups))
+            return everyone._settling(extended(is_idle, self.n_groups, True))
+        newcomers = self.places[settles], self.active[settles]
+        settled = self.settled.including(*newcomers) if self.settled else Settled.of(*newcomers)
+        return replace(self, places=self.places[~settles], active=self.active[~settles], settled=settled)
