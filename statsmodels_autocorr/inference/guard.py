@@ -18,7 +18,7 @@ from .response import ResponseFacts
 
 # Rows are rare when their weights are more skewed than this. The margin keeps rounding from deciding an exact tie.
 WEIGHT_SKEW = 0.5 + 1e-9
-RESIDUAL_SKEW = 1.0
+RESIDUAL_SKEW, MOST_EXCESS_SKEW = 1.0, 3
 # A coarse response is guarded under this many df.
 COARSE_DF = 15
 # An estimate more skewed than this has its error widened towards the tail.
@@ -31,6 +31,17 @@ PSEUDO_TURNS, PSEUDO_LIMIT = 5, 20
 MISFIT = 1.2
 # An effect on a probability is guarded if that may differ by more than this share at the interval's limit.
 LEVEL_SHIFT = 0.15
+
+
+def widening(skew: Array, most: Array | float = WIDEST_ALONE) -> Array:
+    """1 + κ + 2κ²: the factor for the error above an estimate of skewness κ > 0. For the error below, pass −κ."""
+    kappa = np.maximum(skew, 0)
+    return np.minimum(1 + kappa + 2 * kappa**2, most)
+
+
+def skew_rival(plain: Estimates, kappa: Array, most: Array | float = WIDEST_ALONE) -> Rival:
+    """s(1 + |κ| + 2κ²) on the side of κ's sign, where κ estimates the skewness of the estimate."""
+    return Rival(plain.se * widening(abs(kappa), most), plain.df, kappa < -ESTIMATE_SKEW, kappa > ESTIMATE_SKEW)
 
 
 class Guard:
@@ -60,8 +71,8 @@ def rare_level_rival(effects: Estimates, covariance_with_level: Array) -> Rival:
     log(m(1 − m)) reaches s(eˣ − 1)/x on the side that goes with more events, where x = 1.96 |cov(effect, that log)|/s.
     """
     x = 1.96 * ratio(covariance_with_level, effects.se)
-    widening = np.minimum(special.exprel(abs(x)), WIDEST_ALONE)
-    return Rival(effects.se * widening, effects.df, x < -LEVEL_SHIFT, x > LEVEL_SHIFT)
+    factor = np.minimum(special.exprel(abs(x)), WIDEST_ALONE)
+    return Rival(effects.se * factor, effects.df, x < -LEVEL_SHIFT, x > LEVEL_SHIFT)
 
 
 class MisfitGuard(Guard):
@@ -76,9 +87,9 @@ class MisfitGuard(Guard):
 
     def rivals(self, contrasts: Array, plain: Estimates) -> list[Rival]:
         excess = np.sqrt(ratio(abs(quadratic(self.squared_scores.value, contrasts)), (contrasts**2).sum(axis=0)))
-        widening = 1 + 2 * (excess - 1) / np.sqrt(plain.df)
+        factor = 1 + 2 * (excess - 1) / np.sqrt(plain.df)
         misfits = excess > MISFIT
-        return [Rival(plain.se * widening, plain.df, misfits, misfits)] if misfits.any() else []
+        return [Rival(plain.se * factor, plain.df, misfits, misfits)] if misfits.any() else []
 
 
 def skewness(n: Array, first: Array, second: Array, third: Array) -> Array:
@@ -121,6 +132,12 @@ class ResidualGuard(Guard):
     def is_skewed(self) -> bool:
         return bool(self.tail.any())
 
+    @property
+    def unseen_tail(self) -> Array:
+        """min(|skew(e)| − 1, 3), or 0: how much of its tail a sample may lack. A coarse response lacks none."""
+        excess = np.clip(abs(self.tail) - RESIDUAL_SKEW, 0, MOST_EXCESS_SKEW)
+        return np.where(per_contrast(self.response.is_coarse), 0, excess)
+
     def random_effects(self, way: int) -> Array:
         """The whitened covariance if errors are a conversation's level plus a turn's noise.
 
@@ -158,16 +175,13 @@ class ResidualGuard(Guard):
         return Rival(se, per_contrast(self.way_sizes[way] - 1.0), lower, upper)
 
     def _skew_test(self, plain: Estimates, weights: RowWeights) -> Rival:
-        """s(1 + |κ| + 2κ²) on the side of κ's sign, where κ estimates the skewness of the estimate."""
         independent_se = np.sqrt(weights.squares * per_contrast(self.ssr / self.nobs))
         independent_skew = self.tail * ratio(weights.cubes, weights.squares**1.5)
         # Dependence raises the skewness as it raises the error.
         kappa = independent_skew * ratio(plain.se, independent_se)
         # Rare rows can have a longer tail than the rest show, unless the response has only a few values.
         kappa = np.where(weights.rare & per_contrast(self.response.is_coarse), 0, kappa)
-        widest = np.where(weights.rare, WIDEST_BESIDE, WIDEST_ALONE)
-        widening = np.minimum(1 + abs(kappa) + 2 * kappa**2, widest)
-        return Rival(plain.se * widening, plain.df, kappa < -ESTIMATE_SKEW, kappa > ESTIMATE_SKEW)
+        return skew_rival(plain, kappa, np.where(weights.rare, WIDEST_BESIDE, WIDEST_ALONE))
 
     def _pseudo_conversation_test(self, contrasts: Array, plain: Estimates, weights: RowWeights) -> list[Rival]:
         """s² + j²/2, for a difference on a coarse response in which few conversations differ at all.

@@ -1,30 +1,26 @@
 """Any function of a frame, with an interval from resampling whole conversations."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
 
-from ..arrays import Array, ratio
+from ..arrays import Array
 from ..data.panel import Grouping
 from ..data.source import Source
 from ..hints import Frame, Seed, Variable
 from ..inference.bootstrap import Resampling
-from ..inference.estimates import critical
+from ..inference.guard import ESTIMATE_SKEW
 from ..options import as_seed, check_count, check_flag, check_share
 from ..progress import progress_bar
-from ..shards import Shards
-from .contributions import Contributions
-from .limits import RowEstimates
-from .measurement import Family, Measurement, missing_reasons
+from .percentiles import UserDraws, drawn_measurement
 from .score_result import Description, ScoreResult
 from .turns import Coverage, Reading
 
 UserStatistic = Callable[[pd.DataFrame], float | pd.Series | dict[Hashable, float] | Array]
+# Beyond the draws, the function is called on at most this many frames that repeat one conversation.
+MOST_PROBES = 50
 
 
 def bootstrap(
@@ -99,7 +95,8 @@ def bootstrap(
         [pd.Series(estimate.index.get_level_values(k), name=name) for k, name in enumerate(names)], axis=1
     )
     description = Description("Estimate", reading.groups.ids.name, coverage, notes)
-    measurement = _measure(estimate.to_numpy(), draws, reading.groups.sizes)
+    reach = _reach(function, conversations, estimate, draws)
+    measurement = drawn_measurement(estimate.to_numpy(), draws, reach, reading.groups.sizes)
     return ScoreResult(measurement, labels, description, alpha, ascending=ascending, keep_order=True)
 
 
@@ -147,11 +144,6 @@ class Conversations:
         return frame
 
 
-class UserDraws(NamedTuple):
-    values: Array  # a row a draw; NaN where it has no value
-    influence: Array  # a row a conversation: the covariance of its count with each value (Efron 2014)
-
-
 def _values(function: UserStatistic, frame: pd.DataFrame, labels: pd.Index) -> Array:
     try:
         value = function(frame)
@@ -181,82 +173,20 @@ def _draw(function: UserStatistic, conversations: Conversations, estimate: pd.Se
             excess += (batch - 1).sum(axis=0)
     values = np.concatenate(batches)
     bias = np.nan_to_num(values - centre).mean(axis=0)
-    return UserDraws(values, (cross - np.outer(excess, bias)) / how.n_boot)
+    return UserDraws(values, (cross - np.outer(excess, bias)) / how.n_boot, batch[-1])
 
 
-@dataclass(frozen=True, kw_only=True)
-class PercentileEstimates(RowEstimates):
-    draws: Array  # a row a draw, sorted down each column, with NaN last
-    acceleration: Array
-    bias: Array  # the normal score of the share of draws below the estimate
-    n_groups: int
-    df_by_sizes: float
+def _reach(function: UserStatistic, conversations: Conversations, estimate: pd.Series, draws: UserDraws) -> Array:
+    """The least and greatest values that each statistic is known to be able to take.
 
-    def interval(self, alpha: float) -> Array:
-        """The percentiles at Φ(±z), with z = t√((ν + 1)/ν) (Hesterberg 2015).
-
-        Each of Efron's (1987) corrections, for bias and for skewness, is made on the side where it widens.
-
-        A limit lies among the draws, and so in the statistic's range, unless there are so few conversations or
-        draws that the most extreme draw falls short of even the z of a normal sample. It then moves out in proportion.
-        """
-        z, n_valid = _widened_score(alpha, self.df), np.count_nonzero(~np.isnan(self.draws), axis=0)
-        rarest = np.maximum(1 / (n_valid + 1), float(self.n_groups) ** -self.n_groups)
-        stretch = np.maximum(_widened_score(alpha, self.df_by_sizes) / -special.ndtri(np.minimum(rarest, 0.25)), 1)
-        limits = []
-        for side in (-1, 1):
-            shift = np.maximum(side * self.bias, 0)
-            score = side * (shift + (shift + z) / (1 - np.clip(side * self.acceleration * (shift + z), 0, 0.5)))
-            rank = np.nan_to_num(special.ndtr(score) * (n_valid - 1))
-            place = np.ceil(rank) if side > 0 else np.floor(rank)
-            limit = np.take_along_axis(self.draws, place.astype(np.intp)[None], axis=0)[0]
-            limit = side * np.maximum(side * limit, side * self.effect)
-            limits.append(limit + (limit - self.effect) * (stretch - 1))
-        return np.where(np.isnan(self.se), np.nan, limits).T
-
-
-def _widened_score(alpha: float, df: Array | float) -> Array:
-    return critical(alpha, df) * np.sqrt(1 + 1 / df)
-
-
-@dataclass(frozen=True, eq=False)
-class DrawnMeasurement(Measurement):
-    draws: Array
-
-    def correlation(self, family: Family) -> Array:
-        correlation = pd.DataFrame(self.draws[:, family.rows]).corr().fillna(0).to_numpy(copy=True)
-        np.fill_diagonal(correlation, 1)
-        return correlation
-
-
-def _measure(estimate: Array, draws: UserDraws, sizes: Array) -> Measurement:
-    n_groups, u = len(sizes), draws.influence
-    spread = pd.DataFrame(draws.values).std().to_numpy()
-    has_error = (spread > 1e-14 * abs(estimate)) & (n_groups > 1)
-    se = np.where(has_error, spread * np.sqrt(n_groups / max(n_groups - 1, 1)), np.nan)
-
-    second, third, fourth = ((u**power).sum(axis=0) for power in (2, 3, 4))
-    by_sizes = max(sizes.sum() ** 2 / (sizes**2.0).sum() - 1, 1)
-    by_influence = ratio(2 * second**2, fourth - second**2 / n_groups)
-    df = np.where(has_error, np.maximum(np.fmin(by_sizes, abs(by_influence)), 1), np.nan)
-    acceleration = np.nan_to_num(ratio(third, 6 * second**1.5))
-    n_valid, margin = np.count_nonzero(~np.isnan(draws.values), axis=0), 1e-9 * spread
-    excess_below = (draws.values < estimate - margin).sum(axis=0) - (draws.values > estimate + margin).sum(axis=0)
-    bias = special.ndtri(0.5 + excess_below / (2 * (n_valid + 1)))
-    estimates = PercentileEstimates(
-        estimate,
-        se,
-        df,
-        draws=np.sort(draws.values, axis=0),
-        acceleration=acceleration,
-        bias=bias,
-        n_groups=n_groups,
-        df_by_sizes=by_sizes,
-    )
-
-    rows = np.ones(len(estimate), int)
-    reasons = missing_reasons(rows * n_groups, se, "it is the same in every draw, or has no value")
-    contributions = Contributions(sparse.csr_array(u.T), sparse.csr_array(np.ones(u.T.shape)))
-    return DrawnMeasurement(
-        estimates, rows * sizes.sum(), rows * n_groups, reasons, Shards(contributions), draws.values
-    )
+    A skewed statistic's interval must pass beyond its draws, but not out of its range, which only the function knows.
+    So it is also called on a draw whose repeats all go to the conversation that pulls it furthest into its tail.
+    """
+    skew = draws.skewness
+    pullers = (draws.influence * np.sign(skew)).argmax(axis=0)[abs(skew) > ESTIMATE_SKEW]
+    known = [estimate.to_numpy(), np.fmin.reduce(draws.values), np.fmax.reduce(draws.values)]
+    for puller in pd.unique(pullers)[:MOST_PROBES]:
+        counts = np.minimum(draws.counts, 1)
+        counts[puller] += len(counts) - counts.sum()
+        known.append(_values(function, conversations.drawn(counts), estimate.index))
+    return np.array([np.fmin.reduce(known), np.fmax.reduce(known)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, ratio
 from ..inference.estimates import Estimates, Rival, critical
-from ..inference.guard import PSEUDO_TURNS, WIDEST_ALONE
+from ..inference.guard import PSEUDO_TURNS, widening
 
 # A band's limits lie further out in the tail than an interval's, where skewness matters this much more.
 BAND_SKEW = 1.5
@@ -33,12 +33,6 @@ def effective_trials(share: Array, se: Array, jump: Array, most: Array) -> Array
     """
     far = np.maximum(share, 1 - share)
     return np.minimum(most, ratio(share * (1 - share) + jump / 2, se**2 + (jump * far) ** 2 / 2))
-
-
-def widening(skewness: Array) -> Array:
-    """The guard's factor 1 + κ + 2κ² for an estimate's error above it. For the error below, pass −κ."""
-    kappa = np.maximum(skewness, 0)
-    return np.minimum(1 + kappa + 2 * kappa**2, WIDEST_ALONE)
 
 
 def wilson(share: Array, trials: Array, quantile: Array) -> Array:

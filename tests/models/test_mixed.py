@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,14 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as statsmodels
 from pytest import approx
+from scipy import stats
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.data.panel import Sequences
 from statsmodels_autocorr.estimation.series_covariance import SeriesCovariance
 from statsmodels_autocorr.exceptions import AliasedTermWarning, LoneConversationWarning, UnavailableError
+from statsmodels_autocorr.inference.mixed_guard import bulk_spread_slopes
 
 FROM_R = json.loads((Path(__file__).parents[1] / "reference" / "mixed.json").read_text())
 KEYS = {"groups": "conv", "time": "turn"}
@@ -297,3 +300,24 @@ def test_skew_widens_the_interval_by_the_contributions_skewness():
     plain = res.get_robustcov_results("CR2").conf_int().loc["label", 0] - res.params["label"]
     assert kappa < -0.1
     assert res.conf_int().loc["label", 0] - res.params["label"] == approx(plain * (1 - kappa + 2 * kappa**2))
+
+
+def skewed_and_unequal(n_groups, seed, ratio, **options):
+    df = sma.datasets.conversations(n_groups, 12, levels=0.3, rng=seed, **options)
+    return df.assign(metric=(np.exp(1.5 * df.metric) - np.exp(1.125)) * np.where(df.label, ratio, 1))
+
+
+@pytest.mark.parametrize("ratio", [1 / 2, 1, 2])
+def test_the_spread_of_the_bulk_is_found_through_a_long_tail(ratio):
+    df = skewed_and_unequal(4000, 0, ratio, prevalence=0.5)
+    design = np.column_stack([np.ones(len(df)), stats.zscore(df.label)]) / np.sqrt(len(df))
+    rows = np.column_stack([design, df.metric - df.groupby("label").metric.transform("mean")])
+    assert 2 * bulk_spread_slopes(rows)[1] == approx(np.log(ratio), abs=0.08)
+
+
+@pytest.mark.parametrize(("ratio", "prevalence"), [(1 / 3, 0.25), (3, 0.02)])
+def test_a_long_tail_on_one_side_keeps_the_size(ratio, prevalence):
+    samples = (skewed_and_unequal(40, seed, ratio, prevalence=prevalence) for seed in range(300))
+    fits = (sma.MixedLM(df.metric, df[["label"]].assign(one=1), groups=df.conv) for df in samples if df.label.any())
+    with warnings.catch_warnings(action="ignore"):
+        assert np.mean([model.fit().pvalues["label"] < 0.05 for model in fits]) < 0.065

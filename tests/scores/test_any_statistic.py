@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
 from pytest import approx
+from scipy import stats
 
 import statsmodels_autocorr as sma
 
@@ -25,7 +26,7 @@ def test_each_draw_holds_whole_conversations_under_ids_of_their_own(df, index):
         return frame.metric.mean()
 
     bootstrap(df.set_index(index) if index else df, check, n_boot=5)
-    assert sources[0] == 30 and len(sources) == 6 and max(sources[1:]) < 30
+    assert sources[0] == 30 and len(sources) in (6, 7) and max(sources[1:]) < 30
 
 
 def test_a_mean_of_few_conversations_gets_about_the_t_interval(bench):
@@ -85,3 +86,18 @@ def test_a_function_that_fails_or_gives_no_numbers_is_named(df):
 def test_intervals_of_a_share_stay_in_range(df):
     row = bootstrap(df, lambda frame: np.mean(frame.metric > -2.2), n_boot=300).table.iloc[0]
     assert row.ci_low < row.estimate < row.ci_high <= 1
+
+
+def test_a_skewed_statistic_gets_the_guards_limit_on_the_side_of_its_tail():
+    frame = pd.DataFrame({"conv": range(30), "x": np.r_[np.linspace(-1, 1, 29), 3]})
+    row = bootstrap(frame, lambda each: (each.x**2).mean(), n_boot=4000).table.iloc[0]
+    kappa = stats.skew(frame.x**2) / np.sqrt(30)
+    assert row.ci_high == approx(row.estimate + stats.t.ppf(0.975, 29) * row.se * min(1 + kappa + 2 * kappa**2, 3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_that_limit_stays_in_the_statistics_range(seed):
+    x, y = np.random.default_rng(seed).normal(size=(2, 25))
+    frame = pd.DataFrame({"conv": range(26), "x": np.append(x, 5), "y": np.append(y, 5)})
+    row = bootstrap(frame, lambda each: each.x.corr(each.y) ** 2, n_boot=1000).table.iloc[0]
+    assert 0 <= row.ci_low < row.estimate < row.ci_high < 1
