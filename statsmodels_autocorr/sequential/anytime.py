@@ -20,8 +20,8 @@ from ..inference.regression import Regression
 
 # With g = planned / 8.2, a 95% interval is as narrow as it can be at the planned number of conversations.
 PLANNED_OVER_G = 8.2
-# The margin for a long tail, in units of the guard's ``unseen_tail`` over √G. It comes from simulation.
-TAIL_MARGIN = 1.5
+# The margin for a long tail. The constants come from simulation.
+TAIL_MARGIN, MOST_TAIL = 2.25, 2
 
 
 def cautious_estimates(regression: Regression, contrasts: Contrasts) -> Estimates:
@@ -29,13 +29,13 @@ def cautious_estimates(regression: Regression, contrasts: Contrasts) -> Estimate
 
     A run that has not met the tail yet has an error that is too small, with no sign of it in the terms that miss the
     tail, and among many looks some will be like that. So for residuals of skewness γ beyond ±1, the tests take every
-    error times 1 + 1.5 min(|γ| − 1, 3)/√G. A coarse response has no unseen tail, and gets no margin.
+    error times 1 + 2.25 min(|γ| − 1, 2)/√G. A coarse response has no unseen tail, and gets no margin.
     """
     estimates, guard = Guarded(regression).estimates(contrasts), regression.guard
     assert isinstance(guard, ResidualGuard)
     if not guard.unseen_tail.any():
         return estimates
-    margin = 1 + TAIL_MARGIN * guard.unseen_tail / np.sqrt(per_contrast(regression.n_groups))
+    margin = 1 + TAIL_MARGIN * np.minimum(guard.unseen_tail, MOST_TAIL) / np.sqrt(per_contrast(regression.n_groups))
     has_error = ~np.isnan(estimates.se)
     tests = (Rival(estimates.se, estimates.df, has_error, has_error), *estimates.rivals)
     return replace(estimates, rivals=tuple(replace(test, se=test.se * margin) for test in tests))

@@ -384,7 +384,7 @@ def test_a_long_tail_gets_its_margin(spread):
     formula = f"np.exp({spread} * metric) ~ label"
     res, table = smf.ols(formula, d, **KEYS).fit(), watched(formula, [d], planned=400).table
     assert not res.guarded["label"]
-    margin = 1 + 1.5 * min(stats.skew(res.resid) - 1, 3) / np.sqrt(400)
+    margin = 1 + 2.25 * min(stats.skew(res.resid) - 1, 2) / np.sqrt(400)
     t = (table.ci_high - table.estimate)["label"] / (margin * res.bse["label"])
     assert margin > 1
     assert evidence(t, res.df_inference["label"], 1 / 9.2) == pytest.approx(20)
