@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, per_contrast, quadratic, ratio
+from ..data.panel import Grouping
 from ..shards import Deferred, Shards
 from .estimates import Estimates, Rival
 from .response import ResponseFacts
@@ -44,6 +45,15 @@ def skew_rival(plain: Estimates, kappa: Array, most: Array | float = WIDEST_ALON
     return Rival(plain.se * widening(abs(kappa), most), plain.df, kappa < -ESTIMATE_SKEW, kappa > ESTIMATE_SKEW)
 
 
+class GuardedRows(NamedTuple):
+    """The rows behind the tests of one contrast."""
+
+    weights: Array
+    residuals: Array
+    groups: Grouping
+    is_coarse: bool
+
+
 class Guard:
     """No further tests."""
 
@@ -59,6 +69,10 @@ class Guard:
     def is_skewed(self) -> bool:
         """Whether the residuals have a long tail."""
         return False
+
+    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
+        """The rows on which a contrast's random-effects and skew tests rest, for the tests of other samples of them."""
+        return []
 
     def forget_rows(self) -> None:
         """Drop whatever it holds for each turn beyond the statistic's own rows."""
@@ -157,6 +171,12 @@ class ResidualGuard(Guard):
         rivals = [self._random_effects_test(contrasts, plain, weights, way) for way in range(len(self.way_sizes))]
         rivals += [self._skew_test(plain, weights), *self._pseudo_conversation_test(contrasts, plain, weights)]
         return [rival for rival in rivals if (rival.lower | rival.upper).any()]
+
+    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
+        if not (self.is_skewed or self.response.is_coarse):
+            return []
+        shard, is_coarse = self.shards.only(), bool(self.response.is_coarse)
+        return [GuardedRows(shard.rows[:, :-1] @ contrast, shard.rows[:, -1], shard.groupings[0], is_coarse)]
 
     def _weights(self, contrasts: Array) -> RowWeights:
         cubes = self.shards.defer(methodcaller("weight_power", contrasts, 3))

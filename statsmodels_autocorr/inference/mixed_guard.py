@@ -11,9 +11,9 @@ import numpy as np
 
 from ..arrays import Array, quadratic, ratio
 from ..shards import Shards
-from .covariances import Guarded
+from .covariances import CR0, Guarded
 from .estimates import Contrasts, Estimates, Rival
-from .guard import ResidualGuard, skew_rival
+from .guard import GuardedRows, ResidualGuard, skew_rival
 from .regression import Regression
 from .whitened_rows import WhitenedRows
 
@@ -57,6 +57,14 @@ class MixedGuard(ResidualGuard):
             unit_contrasts = ratio(pooled_contrasts, np.linalg.norm(pooled_contrasts, axis=0))
             rivals += [self._rare_tail_test(unit_contrasts, plain), self._wide_side_test(unit_contrasts, plain)]
         return rivals
+
+    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
+        """The whitened rows, and those of least squares with weights narrowed in the ratio of the two errors."""
+        pooled_contrast = np.linalg.solve(self.to_pooled.T, contrast)
+        scores = self.shards.only().by_conversation(lambda block: block.scores() @ contrast)
+        pooled_se = np.sqrt(CR0(self.pooled).variance(pooled_contrast[:, None]).item())
+        narrowing = min(np.linalg.norm(scores) / pooled_se, 1)
+        return super().guarded_rows(contrast) + self.pooled_guard.guarded_rows(narrowing * pooled_contrast)
 
     @cached_property
     def _pooled_covariance(self) -> Guarded:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from .estimates import Estimates, Rival
-from .guard import Guard, ResidualGuard
+from .guard import Guard, GuardedRows, ResidualGuard
 from .stacks import symmetric_power
 
 
@@ -33,6 +33,9 @@ class WeightedGuard(Guard):
     def joint_rivals(self, basis: Array, df: float) -> list[tuple[Array, float]]:
         rivals = self.inner.joint_rivals(np.linalg.qr(self.root @ basis)[0], df)
         return [(self.root @ matrix @ self.root, rival_df) for matrix, rival_df in rivals]
+
+    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
+        return self.inner.guarded_rows(self.root @ contrast)
 
     @property
     def is_skewed(self) -> bool:

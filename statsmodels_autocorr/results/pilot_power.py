@@ -1,7 +1,8 @@
 """Power from a pilot, as a method of a result."""
 
 from ..exceptions import OptionError
-from ..sequential.pilot import PilotPlan, plan_from_pilot
+from ..sequential.pilot import PilotPlan, needs_studies, plan_from_pilot
+from ..sequential.pilot_pools import FitPool
 from ..sequential.plan import DEFAULT_POWER, Question
 from .analysis import Result
 from .hypotheses import Hypothesis, constraints
@@ -67,6 +68,7 @@ def power(
     if len(matrix) != 1:
         raise ValueError("power takes one term or contrast. Plan for each in turn, and take the largest size.")
     name = term if isinstance(term, str) else "the contrast"
-    return plan_from_pilot(
-        inference.estimates(matrix), int(statistic.n_groups), name, question, is_skewed=statistic.guard.is_skewed
-    )
+    estimate, n_pilot, pool = inference.estimates(matrix), int(statistic.n_groups), None
+    if statistic.shards.in_memory and estimate.se > 0 and needs_studies(estimate, n_pilot):
+        pool = FitPool.of(statistic, inference.analysis.contrasts(matrix).whitened[:, 0])
+    return plan_from_pilot(estimate, n_pilot, name, question, pool, is_skewed=statistic.guard.is_skewed)

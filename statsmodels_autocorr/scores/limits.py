@@ -55,6 +55,24 @@ class Differences(NamedTuple):
     share: Array  # a's part of the two estimates' variances
 
 
+def pseudo_conversation_test(plain: Estimates, jump: Array) -> Rival:
+    """s² + j²/2: a difference with half a pseudo-conversation."""
+    applies = (jump > 0) & ~np.isnan(plain.df)
+    return Rival(np.sqrt(plain.se**2 + jump**2 / 2), plain.df, applies, applies)
+
+
+def skew_tests(plain: Estimates, kappa: Array, share: Array, is_guarded: Array) -> list[Rival]:
+    """Where either row of a difference is guarded, each row's part of the variance is widened on the side of its tail.
+
+    Both take their average skewness κ, because a sample that misses a row's large values also hides its skew.
+    """
+    applies, never = is_guarded & (plain.se > 0), np.zeros(len(kappa), bool)
+    below, above = widening(-kappa) ** 2, widening(kappa) ** 2
+    lower = plain.se * np.sqrt(share * below + (1 - share) * above)
+    upper = plain.se * np.sqrt(share * above + (1 - share) * below)
+    return [Rival(lower, plain.df, applies, never), Rival(upper, plain.df, never, applies)]
+
+
 def _taken(record: Record, rows: Array) -> Record:
     """A dataclass with each of its arrays cut to ``rows``."""
     arrays = {name: value for name, value in vars(record).items() if isinstance(value, np.ndarray) and value.ndim}
@@ -77,27 +95,15 @@ class RowEstimates(Estimates):
         return np.clip(super().interval(alpha).T, self.low, self.high).T
 
     def rivals_of(self, differences: Differences) -> list[Rival]:
-        """The further tests that a difference must pass. The first adds half a pseudo-conversation, s² + j²/2."""
-        plain, jumps = differences.plain, np.broadcast_to(self.jump, self.effect.shape)
-        jump = np.maximum(jumps[differences.a], jumps[differences.b])
-        applies = (jump > 0) & ~np.isnan(plain.df)
-        return [Rival(np.sqrt(plain.se**2 + jump**2 / 2), plain.df, applies, applies), *self._skew_tests(differences)]
+        """The further tests that a difference must pass."""
+        a, b, plain, _, kappa, share = differences
+        jumps, is_guarded = np.broadcast_to(self.jump, self.effect.shape), self._has_rival[a] | self._has_rival[b]
+        pseudo_conversation = pseudo_conversation_test(plain, np.maximum(jumps[a], jumps[b]))
+        return [pseudo_conversation, *skew_tests(plain, kappa, share, is_guarded)]
 
     @property
     def _has_rival(self) -> Array:
         return np.logical_or.reduce([np.zeros(self.effect.shape, bool), *(r.lower | r.upper for r in self.rivals)])
-
-    def _skew_tests(self, differences: Differences) -> list[Rival]:
-        """Where either row is guarded, each row's part of the variance is widened on the side of its tail.
-
-        Both take their average skewness, because a sample that misses a row's large values also hides its skew.
-        """
-        a, b, plain, _, kappa, share = differences
-        applies, never = (self._has_rival[a] | self._has_rival[b]) & (plain.se > 0), np.zeros(len(a), bool)
-        below, above = widening(-kappa) ** 2, widening(kappa) ** 2
-        lower = plain.se * np.sqrt(share * below + (1 - share) * above)
-        upper = plain.se * np.sqrt(share * above + (1 - share) * below)
-        return [Rival(lower, plain.df, applies, never), Rival(upper, plain.df, never, applies)]
 
     def along_curve(self, skewness: Array, n_groups: Array) -> Self:
         """The rows as points of one curve. If any is guarded, all are widened by the skewness that they share."""

@@ -16,10 +16,12 @@ from ..inference.guard import RESIDUAL_SKEW
 from ..options import listing, suggestion
 from ..report import score_figures, score_text
 from ..report.table import Exportable, Table, Text
-from ..sequential.pilot import PilotPlan, plan_from_pilot
+from ..sequential.pilot import PilotPlan, needs_studies, plan_from_pilot
 from ..sequential.plan import DEFAULT_POWER, Question
 from .comparisons import MAX_FAMILY, Compared, band, compare, rank_limits
+from .limits import BoundedEstimates
 from .measurement import Family, Measurement
+from .pilot_pool import DifferencePool
 from .row_layout import RowLayout
 from .turns import Coverage
 
@@ -246,7 +248,11 @@ class ScoreResult(Exportable):
         # An estimate's skewness is that of its conversations over the root of their number.
         skews = family.skewness * np.sqrt(self._measurement.n_groups[rows])
         is_skewed = bool((abs(skews) > RESIDUAL_SKEW).any())
-        return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question, is_skewed=is_skewed)
+        contributions, estimates, pool = self._measurement.contributions, self._measurement.estimates.take(rows), None
+        if contributions.in_memory and difference.se > 0 and needs_studies(difference, n_pilot):
+            takes_skew_test = is_skewed and not isinstance(estimates, BoundedEstimates)
+            pool = DifferencePool.of(contributions.only(), rows, np.max(estimates.jump), takes_skew_test)
+        return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question, pool, is_skewed=is_skewed)
 
     @property
     def _is_leaderboard(self) -> bool:

@@ -12,7 +12,7 @@ from ..exceptions import OptionError
 from ..options import check_choice, with_checked_options
 from ..report import sequential_plots, sequential_text
 from ..report.table import Text
-from .assumptions import Assumptions, SimulatedTest
+from .assumptions import Assumptions
 from .plan import DEFAULT_POWER, Plan, Question
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class AssumedPlan(Plan):
         for stretch in STRETCHES:
             lengths = np.ceil(stretch * self._assumptions.lengths).astype(int)
             if lengths.max() <= MOST_TURNS and lengths.mean() not in curves:
-                test = self._curve if stretch == 1 else SimulatedTest(replace(self._assumptions, lengths=lengths))
+                test = self._curve if stretch == 1 else replace(self._assumptions, lengths=lengths).test()
                 curves[lengths.mean()] = test.power(self.effect, sizes, self.alpha)
         return sequential_plots.power_by_length(sizes, curves, self.turns, self.effect, (self.n_groups, self.power), ax)
 
@@ -135,7 +135,7 @@ def power(
     if fitted == "mixedlm" and levels == 1:
         raise OptionError("With levels=1 the metric never moves within a conversation. Use model='ols'.")
     assumptions = Assumptions(_lengths(turns), metric_rho, label_rho, levels, prevalence, label_per, fitted)
-    curve = SimulatedTest(assumptions)
+    curve = assumptions.test()
     return AssumedPlan(
         *question.answer(curve), question.alpha, question.unknown, _curve=curve, _assumptions=assumptions
     )

@@ -1,23 +1,41 @@
 """A plan that scales a pilot's clustered error and degrees of freedom."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
+from ..arrays import Array
 from ..inference.estimates import Estimates
 from ..report import sequential_plots, sequential_text
 from ..report.table import Text
-from .plan import Plan, Question, ScaledTest
+from .plan import Plan, PowerCurve, Question, ScaledTest
+from .studies import Pool, SimulatedTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 RANGE_LEVEL = 0.95
+FEWEST_FOR_POOL = 100
 # CR2's df are those of independent normal errors. In simulations its variance varied as if it had this share of them.
 DF_SHARE, DF_SHARE_IF_SKEWED = 1 / 2, 1 / 6
+
+
+@dataclass(frozen=True)
+class NoisierTest:
+    """The same test with every error times ``factor``."""
+
+    curve: PowerCurve
+    factor: float
+
+    def se(self, n_groups: ArrayLike) -> Array:
+        return self.curve.se(n_groups) * self.factor
+
+    def power(self, effect: float, n_groups: ArrayLike, alpha: float) -> Array:
+        return self.curve.power(effect / self.factor, n_groups, alpha)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +55,7 @@ class PilotPlan(Plan):
     range: tuple[float, float]
     term: str
     pilot_n_groups: int
-    _extremes: tuple[ScaledTest, ScaledTest] = field(kw_only=True)
+    _extremes: tuple[PowerCurve, PowerCurve] = field(kw_only=True)
 
     def summary(self) -> Text:
         """The plan and its range in words."""
@@ -61,10 +79,15 @@ class PilotPlan(Plan):
         return sequential_plots.power_with_range(sizes, middle, low, high, self.effect, (self.n_groups, self.power), ax)
 
 
+def needs_studies(estimate: Estimates, pilot_n_groups: int) -> bool:
+    """Whether studies drawn from the pilot should correct the noncentral t. A small pilot is a poor population."""
+    return pilot_n_groups >= FEWEST_FOR_POOL or any((rival.lower | rival.upper).any() for rival in estimate.rivals)
+
+
 def plan_from_pilot(
-    estimate: Estimates, pilot_n_groups: int, term: str, question: Question, *, is_skewed: bool = False
+    estimate: Estimates, pilot_n_groups: int, term: str, question: Question, pool: Pool | None, *, is_skewed: bool
 ) -> PilotPlan:
-    """Scale one estimate's error and df from the pilot's conversations to any number.
+    """Scale one estimate's error and df from the pilot's conversations to any number, and correct by any ``pool``.
 
     The range takes k s²/σ² to be χ² on k df, where k is half the pilot's df, or a sixth if its residuals are skewed.
     Where the guard doubts the sandwich's error s, its cautious end starts from the largest of the guard's errors.
@@ -79,8 +102,9 @@ def plan_from_pilot(
     k = max(df * (DF_SHARE_IF_SKEWED if is_skewed else DF_SHARE), 1)
     errors *= np.sqrt(k / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], k))
 
-    curve = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups, least_df=1 - 1e-9)
-    best, worst = (replace(curve, unit_se=error * np.sqrt(pilot_n_groups)) for error in errors)
+    scaled = ScaledTest(se * np.sqrt(pilot_n_groups), (df + 1) / pilot_n_groups, least_df=1 - 1e-9)
+    curve = SimulatedTest(scaled, pool) if pool else scaled
+    best, worst = (NoisierTest(curve, error / se) for error in errors)
     answer = question.answer(curve)
     place = ("effect", "n_groups", "power").index(question.unknown)
     low, high = sorted(question.answer(each)[place] for each in (best, worst))

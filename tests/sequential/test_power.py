@@ -10,7 +10,7 @@ from scipy import stats
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.exceptions import LoneConversationWarning
-from statsmodels_autocorr.sequential import assumptions
+from statsmodels_autocorr.sequential import studies
 from statsmodels_autocorr.sequential.assumptions import Assumptions
 
 KEYS = {"groups": "conv", "time": "turn"}
@@ -178,14 +178,15 @@ def test_the_variance_is_that_of_a_large_fit(model, metric_rho, label_per):
 
 def test_a_simulated_study_is_a_fit(data, pilot):
     rows = np.column_stack([np.ones(400), data.label - 0.25, data.metric]).reshape(1, 40, 10, 3)
-    slope = assumptions._slopes(rows.mT @ rows)
+    products = rows.mT @ rows
+    slope = studies.last_coefficients(products[..., :2, :2], products[..., :2, 2])
     assert [*slope.effect, *slope.se, *slope.df] == approx(
         [each["label"] for each in (pilot.params, pilot.bse, pilot.df_inference)]
     )
 
 
 def test_planned_power_holds_where_the_noncentral_t_fails():
-    """With single turns, C1.813707 is Welch's test."""
+    """With single turns, CR2 is Welch's test."""
     effect = sma.power(n_groups=30, turns=1, prevalence=0.2).effect
     rng = np.random.default_rng(1)
     counts = rng.binomial(30, 0.2, 100_000)
