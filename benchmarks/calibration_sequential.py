@@ -9,11 +9,13 @@ import argparse
 import warnings
 import zlib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from designs import DESIGNS, SHAPES, Design
 from harness import machine, show
+from scipy import special
 from sequential_studies import Studies
 
 import statsmodels_autocorr as sma
@@ -234,6 +236,65 @@ def mixed_power(runs):
     )
 
 
+def shifted(shape):
+    return lambda data, effect, rng: SHAPES[shape](data.metric) + effect * data.label
+
+
+def log_odds(data, effect):
+    return special.logit(special.ndtr(data.metric)) + effect * data.label
+
+
+def passes(data, effect, rng):
+    return (special.ndtr(data.metric) < 0.6 + effect * data.label) * 1
+
+
+# The model, and its outcome for a given effect. "means" compares two models on the same conversations.
+OTHER_PILOTS = {
+    "ols, log-normal": ("ols", shifted("less skewed")),
+    "ols, 0/1": ("ols", passes),
+    "mixedlm, log-normal": ("mixedlm", shifted("less skewed")),
+    "logit": ("logit", lambda data, effect, rng: (log_odds(data, effect) > 1) * 1),
+    "poisson": ("poisson", lambda data, effect, rng: rng.poisson(2 * np.exp(data.metric / 2 + effect * data.label))),
+    "ordinal": ("ordinal", lambda data, effect, rng: np.digitize(log_odds(data, effect), [-2, -0.5, 0.5, 2])),
+    "means, normal": ("means", shifted("Gaussian")),
+    "means, log-normal": ("means", shifted("less skewed")),
+    "means, 0/1": ("means", passes),
+}
+
+
+def study(name, n_groups, effect, rng):
+    """A study's p-value, and its ``power`` method."""
+    model, outcome = OTHER_PILOTS[name]
+    data = sma.datasets.conversations(n_groups, 12, levels=0.3, rng=rng)
+    if model == "means":
+        data["label"] = (data.turn > 6) * 1
+    data["y"] = outcome(data, effect, rng)
+    if model == "means":
+        board = sma.means(data, "y", by="label", groups="conv")
+        return board.pairs().p.item(), partial(board.power, 1, 0)
+    try:
+        res = getattr(smf, model)("y ~ label", data, groups="conv", time="turn").fit()
+    except ValueError:  # separation
+        return 1, None
+    return res.pvalues["label"], partial(res.power, "label")
+
+
+def other_power(runs):
+    rows = []
+    for name in OTHER_PILOTS:
+        rng = generator(name)
+        _, null_plan = study(name, 20_000, 0, rng)
+        for n_groups in (30, 120):
+            cells, size = [], null_plan(n_groups=n_groups).effect
+            for effect in (size, -size):
+                _, plan = study(name, 40_000, effect, rng)
+                cells.append(f"{100 * plan(effect=effect, n_groups=n_groups).power:.1f}")
+                cells.append(percent([study(name, n_groups, effect, rng)[0] < ALPHA for _ in range(2 * runs)]))
+            rows.append([name, n_groups, *cells])
+    headers = ["", "G", "planned, upwards", "simulated", "planned, downwards", "simulated"]
+    show(f"Power planned from a pilot of other outcomes and models ({2 * runs:,} runs)", headers, rows)
+
+
 def pilot_range(runs):
     rows = []
     for name, shape in [*((name, "Gaussian") for name in PLANS), ("12 turns", "skewed"), ("12 turns", "0/1, 5% ones")]:
@@ -255,7 +316,7 @@ def pilot_range(runs):
     show(f"The range from a pilot of 30, in percent of {runs // 2} pilots", ["", "covers", "too hopeful"], rows)
 
 
-SECTIONS = {each.__name__: each for each in (monitor, all_open, power, mixed_power, pilot_range)}
+SECTIONS = {each.__name__: each for each in (monitor, all_open, power, mixed_power, other_power, pilot_range)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -78,6 +78,9 @@ class Rival:
     lower: Array
     upper: Array
 
+    def only_where(self, applies: Array) -> Self:
+        return replace(self, lower=self.lower & applies, upper=self.upper & applies)
+
 
 @dataclass(frozen=True)
 class Estimates:

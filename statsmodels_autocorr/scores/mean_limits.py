@@ -1,6 +1,5 @@
 """A mean's interval: Wilson's if the score has two bounds, and otherwise the guarded one that ``ols`` gives."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +71,7 @@ def guarded_estimates(shards: Shards[Scored], means: CellMeans, scale: Scale) ->
 
     unit = ratio(1, np.sqrt(totals.effective_n))  # √Σw²/Σw
     rivals = cells.rivals(Estimates(totals.mean, se, df), unit, totals.n, totals.n_groups, scale.is_coarse)
-    rivals = [replace(each, lower=each.lower & ~np.isnan(se), upper=each.upper & ~np.isnan(se)) for each in rivals]
+    rivals = [each.only_where(~np.isnan(se)) for each in rivals]
     jump = scale.step * means.pseudo_share(scale.step or 1)
     return RowEstimates(totals.mean, se, df, tuple(rivals), jump, scale.low, scale.high)
 

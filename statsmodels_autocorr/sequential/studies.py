@@ -100,9 +100,7 @@ class Pool:
         testable = ~np.isnan(plain.se)
         with np.errstate(invalid="ignore"):
             rivals = self.rivals(totals, n_groups, plain)
-        return replace(
-            plain, rivals=tuple(replace(r, lower=r.lower & testable, upper=r.upper & testable) for r in rivals)
-        )
+        return replace(plain, rivals=tuple(rival.only_where(testable) for rival in rivals))
 
     def fitted_studies(self, n_groups: int) -> Iterator[Estimates]:
         p = min(max(COEFFICIENTS_BY_GROUPS // n_groups, 2), self.scores.shape[1])
@@ -120,10 +118,8 @@ class Pool:
 
     def large_studies(self, n_groups: int, df: float) -> Iterator[Estimates]:
         """Studies so large that the estimate is the mean of u, and its error that of a mean."""
-        bundles = self._bundles
-        totals = np.concatenate(
-            [_totals(bundles, each) for each in _draws(N_STUDIES, n_groups // BUNDLE, len(bundles.T))]
-        )
+        draws = _draws(len(self._bundles), n_groups // BUNDLE, self._bundles.shape[1])
+        totals = np.concatenate([_totals(self._bundles, each) for each in draws])
         mean, mean_square = totals[:, :2].T / n_groups
         se = np.sqrt(np.maximum(mean_square - mean**2, 0) / (n_groups - 1))
         yield self._guarded(Estimates(mean, se, np.full(N_STUDIES, df)), totals[:, 2:], n_groups)

@@ -45,8 +45,7 @@ class Guarded(Covariance):
         # What rests on one conversation has no df, and no rival may test it either.
         testable = ~np.isnan(plain.df) & (not self.statistic.is_exact)
         rivals = self.statistic.guard.rivals(contrasts.whitened, plain)
-        rivals = [replace(rival, lower=rival.lower & testable, upper=rival.upper & testable) for rival in rivals]
-        return replace(plain, rivals=tuple(rivals))
+        return replace(plain, rivals=tuple(rival.only_where(testable) for rival in rivals))
 
     def orthonormal_test(self, hypothesis: Contrasts) -> JointTest:
         plain, basis, q = self.sandwich.orthonormal_test(hypothesis), hypothesis.whitened, len(hypothesis.effect)
