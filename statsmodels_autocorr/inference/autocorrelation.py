@@ -48,8 +48,11 @@ def mean_lag_one(sums: Array) -> Array:
 def adjacent_sums(values: Array, sequences: Sequences) -> Array:
     """The cross-products of [1, a value, the next turn's value], over all adjacent pairs of one variable."""
     adjacent = sequences.steps[:-1] == 1
-    pairs = np.stack([np.ones(np.count_nonzero(adjacent)), values[:-1][adjacent], values[1:][adjacent]])
-    return pairs @ pairs.T
+    first, second = values[:-1] * adjacent, values[1:] * adjacent
+    count, first_sum, second_sum, mixed = np.count_nonzero(adjacent), first.sum(), second.sum(), first @ second
+    return np.array(
+        [[count, first_sum, second_sum], [first_sum, first @ first, mixed], [second_sum, mixed, second @ second]]
+    )
 
 
 def pooled_lag_one(sums: Array) -> float:
