@@ -1,6 +1,6 @@
 """The mixed model's false positives and precision, and what biases it. It writes docs/appendix/mixed.md.
 
-python benchmarks/calibration_mixed.py [--runs 200] [--more-runs 600] [--peer-runs 20] [--cache FOLDER]
+python benchmarks/calibration_mixed.py [--runs 1000] [--more-runs 3000] [--peer-runs 60] [--cache FOLDER]
 
 Runs come in seeded batches. With ``--cache``, finished batches are kept in FOLDER and not run again.
 """
@@ -232,9 +232,9 @@ in percent. A noisy metric has a further, independent noise of variance 1, so th
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--more-runs", type=int, default=600)
-    parser.add_argument("--peer-runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--more-runs", type=int, default=3000)
+    parser.add_argument("--peer-runs", type=int, default=60)
     parser.add_argument("--cache", type=Path)
     options = parser.parse_args()
     departures = {name: run(departure_trial, name, options.runs, options.cache) for name in tqdm(DEPARTURES)}

@@ -26,7 +26,7 @@ import statsmodels_autocorr as sma
 warnings.simplefilter("ignore")
 SIZES, DRAWS, FLOOR = (20, 50, 200), 399, 93
 # The slower sections take this part of the runs.
-JOINT_SHARE, BOOTSTRAP_SHARE, EVALSTATS_SHARE = 0.5, 0.2, 0.1
+JOINT_SHARE, BOOTSTRAP_SHARE, EVALSTATS_SHARE = 0.5, 1, 0.1
 
 REAL_MEANS = {
     "halie_dialogue": dict.fromkeys(["sensibility", "specificity", "interestingness", "humanness", "words", "elapsed"]),
@@ -321,7 +321,7 @@ def bootstrap_cell(name, frame, n_groups, runs):
             seen.clear()
             table = sma.bootstrap(own[frame.columns], statistics, groups="conv", n_boot=DRAWS, rng=run).table
             ours.append(holds(truth, table.ci_low, table.ci_high))
-            plain.append(holds(truth, *np.quantile(seen[1:], [0.025, 0.975], axis=0)))
+            plain.append(holds(truth, *np.quantile(seen[1 : DRAWS + 1], [0.025, 0.975], axis=0)))
     return [[rate(a, runs), rate(b, runs)] for a, b in zip(np.transpose(ours), np.transpose(plain), strict=True)]
 
 

@@ -27,7 +27,8 @@ def power(
     term : str or array_like
         A term, or one contrast as in ``t_test``, such as ``"a - b"``.
     effect : float, optional
-        The smallest true distance from the null that matters, in the coefficient's units: log odds in a logit.
+        The smallest true distance from the null that matters, in the coefficient's units: log odds in a logit. With a
+        skewed response its sign matters. An effect that is solved for is positive.
     n_groups : int, optional
         The number of conversations in the study, or of whatever else ``groups`` names.
     power : float, default 0.8
@@ -43,8 +44,9 @@ def power(
     Notes
     -----
     A pilot of G₀ conversations with error s₀ on ν₀ df gives, for G conversations, s = s₀√(G₀/G) and
-    ν + 1 = (ν₀ + 1)G/G₀. The power is that of the t test on ν df with noncentrality effect/s. If the fit's
-    ``cov_type`` is not robust, the default error is used.
+    ν + 1 = (ν₀ + 1)G/G₀. The power is that of the t test on ν df with noncentrality effect/s. Studies drawn from the
+    pilot's conversations correct it, if there are 100 or more or the guard applies. If the fit's ``cov_type`` is not
+    robust, the default error is used.
 
     Examples
     --------

@@ -228,7 +228,7 @@ class ScoreResult(Exportable):
         a, b : hashable
             Labels of ``table``'s index, which are tuples if it has several levels.
         effect : float, optional
-            The difference to detect.
+            The difference to detect, with its sign.
         n_groups : int, optional
             The number of groups that either row will have, shared as in the pilot. Give this, ``effect`` or both.
         power, alpha : float
