@@ -1,8 +1,8 @@
 """False alarms of the monitor, the conversations that it needs, and planned against simulated power.
 
-python benchmarks/calibration_sequential.py [--runs 400] [SECTION ...] > docs/appendix/sequential.md
+python benchmarks/calibration_sequential.py [--runs 1000] [SECTION ...] > docs/appendix/sequential.md
 
-It runs in one process, and takes about 8 minutes.
+It runs in one process, and takes about 40 minutes.
 """
 
 import argparse
@@ -213,19 +213,19 @@ def power(runs):
         options, rng = {"turns": 12, "levels": 0.3} | changes, generator(name)
         pilot = smf.ols("metric ~ label", conversations(40_000, options, rng), groups="conv").fit()
         for n_groups in (30, 100):
-            limits = ols_intervals(n_groups, options, 10 * runs, rng)
+            limits = ols_intervals(n_groups, options, 4 * runs, rng)
             effects = [sma.power(n_groups=n_groups, power=aim, **options).effect for aim in (0.5, POWER)]
             effects += [pilot.power("label", n_groups=n_groups, power=aim).effect for aim in (0.5, POWER)]
             rows.append([name, n_groups, *(simulated_power(limits, effect) for effect in effects)])
     headers = ["", "G", "sma.power, 50", "sma.power, 80", "pilot, 50", "pilot, 80"]
-    show(f"Simulated power of ols at the effect planned for 50% and 80% ({10 * runs:,} runs)", headers, rows)
+    show(f"Simulated power of ols at the effect planned for 50% and 80% ({4 * runs:,} runs)", headers, rows)
 
 
 def mixed_power(runs):
     rows = []
     for name in ("12 turns", "2 turns", "unequal turns", "random walk", "5% of turns labelled", "half labelled whole"):
         options, rng = {"turns": 12, "levels": 0.3} | PLANS[name], generator(name, "mixed")
-        pilot = smf.mixedlm("metric ~ label", conversations(20_000, options, rng), groups="conv", time="turn").fit()
+        pilot = smf.mixedlm("metric ~ label", conversations(40_000, options, rng), groups="conv", time="turn").fit()
         limits = np.array([interval(smf.mixedlm, conversations(30, options, rng)) for _ in range(runs)])
         plans = [sma.power(n_groups=30, model="mixedlm", **options), pilot.power("label", n_groups=30)]
         rows.append([name, 30, *(simulated_power(limits, plan.effect) for plan in plans)])
@@ -287,7 +287,7 @@ def other_power(runs):
         for n_groups in (30, 120):
             cells, size = [], null_plan(n_groups=n_groups).effect
             for effect in (size, -size):
-                _, plan = study(name, 40_000, effect, rng)
+                _, plan = study(name, 200_000, effect, rng)
                 cells.append(f"{100 * plan(effect=effect, n_groups=n_groups).power:.1f}")
                 cells.append(percent([study(name, n_groups, effect, rng)[0] < ALPHA for _ in range(2 * runs)]))
             rows.append([name, n_groups, *cells])
@@ -321,7 +321,7 @@ SECTIONS = {each.__name__: each for each in (monitor, all_open, power, mixed_pow
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
     print("# Planning and monitoring: calibration tables\n")
     print(f"Made by `benchmarks/calibration_sequential.py` on {machine()}.")

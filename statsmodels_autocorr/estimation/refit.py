@@ -32,6 +32,10 @@ class Refit:
         shard = self.statistic.shards.only("group_influence")
         return shard.by_conversation(lambda block: changes_without(block, contrasts))[shard.groupings[0].by_id]
 
+    def curvature(self, direction: Array) -> float:
+        """The slope of the log information along a whitened direction of length 1."""
+        return 0.0
+
     def notes(self, coefficients: Array) -> Iterator[str]:
         yield from ()
 
@@ -75,6 +79,12 @@ class NewtonRefit(Refit):
             return super().changes_without(contrasts)
         counts = (1 - np.eye(n_groups)[span] for span in spans(n_groups, 512))
         return self._refit(counts, n_groups, "leave one out").steps(contrasts)
+
+    def curvature(self, direction: Array) -> float:
+        units, step = bootstrap.units_of(self.statistic), 0.01 * np.sqrt(self.scale)
+        _, information = self.objective(units).derivatives(np.outer([step, -step], direction), np.ones((2, len(units))))
+        ahead, behind = np.log(information @ direction @ direction)
+        return float((ahead - behind) / (2 * step))
 
     def notes(self, coefficients: Array) -> Iterator[str]:
         if self._one_step_will_do(coefficients):

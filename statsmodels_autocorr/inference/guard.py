@@ -5,6 +5,7 @@ outcome's large values, tie on a coarse one, or pull a logit's curve towards the
 a′y, with row weights a = Qc, the residuals are e, and s is the sandwich's error. docs/methods.md has the rules.
 """
 
+from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, per_contrast, quadratic, ratio
-from ..data.panel import Grouping
 from ..shards import Deferred, Shards
 from .estimates import Estimates, Rival
+from .guard_sums import GuardSums, SampleTests
 from .response import ResponseFacts
 
 # Rows are rare when their weights are more skewed than this. The margin keeps rounding from deciding an exact tie.
@@ -40,18 +41,13 @@ def widening(skew: Array, most: Array | float = WIDEST_ALONE) -> Array:
     return np.minimum(1 + kappa + 2 * kappa**2, most)
 
 
+def excess_skew(skew: Array) -> Array:
+    return np.clip(abs(skew) - RESIDUAL_SKEW, 0, MOST_EXCESS_SKEW)
+
+
 def skew_rival(plain: Estimates, kappa: Array, most: Array | float = WIDEST_ALONE) -> Rival:
     """s(1 + |κ| + 2κ²) on the side of κ's sign, where κ estimates the skewness of the estimate."""
     return Rival(plain.se * widening(abs(kappa), most), plain.df, kappa < -ESTIMATE_SKEW, kappa > ESTIMATE_SKEW)
-
-
-class GuardedRows(NamedTuple):
-    """The rows behind the tests of one contrast."""
-
-    weights: Array
-    residuals: Array
-    groups: Grouping
-    is_coarse: bool
 
 
 class Guard:
@@ -70,8 +66,8 @@ class Guard:
         """Whether the residuals have a long tail."""
         return False
 
-    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
-        """The rows on which a contrast's random-effects and skew tests rest, for the tests of other samples of them."""
+    def sample_tests(self, contrast: Array) -> list[SampleTests]:
+        """The tests that a contrast would meet in other samples of these conversations, as in a planned study."""
         return []
 
     def forget_rows(self) -> None:
@@ -149,8 +145,7 @@ class ResidualGuard(Guard):
     @property
     def unseen_tail(self) -> Array:
         """min(|skew(e)| − 1, 3), or 0: how much of its tail a sample may lack. A coarse response lacks none."""
-        excess = np.clip(abs(self.tail) - RESIDUAL_SKEW, 0, MOST_EXCESS_SKEW)
-        return np.where(per_contrast(self.response.is_coarse), 0, excess)
+        return np.where(per_contrast(self.response.is_coarse), 0, excess_skew(self.tail))
 
     def random_effects(self, way: int) -> Array:
         """The whitened covariance if errors are a conversation's level plus a turn's noise.
@@ -172,11 +167,16 @@ class ResidualGuard(Guard):
         rivals += [self._skew_test(plain, weights), *self._pseudo_conversation_test(contrasts, plain, weights)]
         return [rival for rival in rivals if (rival.lower | rival.upper).any()]
 
-    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
+    def sample_tests(self, contrast: Array) -> list[SampleTests]:
+        """The random-effects and skew tests."""
         if not (self.is_skewed or self.response.is_coarse):
             return []
-        shard, is_coarse = self.shards.only(), bool(self.response.is_coarse)
-        return [GuardedRows(shard.rows[:, :-1] @ contrast, shard.rows[:, -1], shard.groupings[0], is_coarse)]
+        shard = self.shards.only()
+        groups, a, e = shard.groupings[0], shard.rows[:, :-1] @ contrast, shard.rows[:, -1]
+        parts = [groups.sizes, groups.sum(a * a), *GuardSums.by_conversation(a, e, groups.sum, groups.sizes)]
+        return [
+            SampleTests(parts, partial(_rivals_in_samples, float(contrast @ contrast), bool(self.response.is_coarse)))
+        ]
 
     def _weights(self, contrasts: Array) -> RowWeights:
         cubes = self.shards.defer(methodcaller("weight_power", contrasts, 3))
@@ -249,3 +249,27 @@ class ResidualGuard(Guard):
         standardise = directions[:, varies] / np.sqrt(variances[varies])
         vector = self.shards.sum(methodcaller("skew_vector", basis @ standardise, mean @ standardise))
         return float(np.linalg.norm(vector) / self.nobs)
+
+
+def rivals_from_sums(
+    sums: GuardSums, plain: Estimates, unit: Array, nobs: Array, n_groups: Array, is_coarse: bool
+) -> list[Rival]:
+    """The random-effects and skew tests of many estimates, each with the row weights a = unit × q of its own sums."""
+    nothing = np.zeros(len(nobs))
+    response = ResponseFacts(nothing > 0, np.full(len(nobs), is_coarse), nothing)
+    guard = ResidualGuard(Shards(sums), nobs, n_groups[None], sums.e_squares, response)
+    # The guard takes one contrast for the whole batch, so each estimate is measured in its own unit.
+    in_units = Estimates(plain.effect[:, None], (plain.se / unit)[:, None], plain.df[:, None])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = guard.rivals(np.ones((1, 1)), in_units)
+    return [Rival(each.se[:, 0] * unit, each.df[:, 0], each.lower[:, 0], each.upper[:, 0]) for each in found]
+
+
+def _rivals_in_samples(
+    all_squares: float, is_coarse: bool, totals: Array, n_groups: int, plain: Estimates
+) -> list[Rival]:
+    nobs, squares, *sums = totals
+    # To estimate the same thing, a sample divides the weights by its share of the whole Σa².
+    unit = ratio(all_squares, np.sqrt(squares))
+    normalised = GuardSums(*sums).with_weights_times(ratio(1, np.sqrt(squares)))
+    return rivals_from_sums(normalised, plain, unit, nobs, np.full(len(nobs), n_groups), is_coarse)

@@ -1,4 +1,4 @@
-"""The guard of many estimates a′y at once, each from a few sums over its own conversations."""
+"""Sums over conversations that stand in for the rows, so that the guard can serve many estimates a′y at once."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -6,10 +6,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Array
-from ..shards import Shards
 from .estimates import Estimates, Rival
-from .guard import ResidualGuard
-from .response import ResponseFacts
+
+# From the samples' totals of each part, their number of conversations, and CR2's tests in them.
+RivalsInSamples = Callable[[Array, int, Estimates], list[Rival]]
+
+
+class SampleTests(NamedTuple):
+    """Tests of one contrast in other samples of the same conversations, which keep its row weights and residuals."""
+
+    parts: list[Array]  # each has a value for each conversation
+    rivals: RivalsInSamples
 
 
 class GuardSums(NamedTuple):
@@ -51,14 +58,3 @@ class GuardSums(NamedTuple):
         # With no step in the response, the guard never asks for the fourth power.
         assert power == 3
         return self.q_cubes[:, None] * contrasts**3
-
-    def rivals(self, plain: Estimates, unit: Array, nobs: Array, n_groups: Array, is_coarse: bool) -> list[Rival]:
-        """The random-effects and skew tests of the estimates, whose weights are a = unit × q."""
-        nothing = np.zeros(len(nobs))
-        response = ResponseFacts(nothing > 0, np.full(len(nobs), is_coarse), nothing)
-        guard = ResidualGuard(Shards(self), nobs, n_groups[None], self.e_squares, response)
-        # The guard takes one contrast for the whole batch, so each estimate is measured in its own unit.
-        in_units = Estimates(plain.effect[:, None], (plain.se / unit)[:, None], plain.df[:, None])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            found = guard.rivals(np.ones((1, 1)), in_units)
-        return [Rival(each.se[:, 0] * unit, each.df[:, 0], each.lower[:, 0], each.upper[:, 0]) for each in found]

@@ -4,16 +4,18 @@ Whitening turns a response into its changes, so it hides what the guard looks fo
 a long tail shows on both sides, and a coarse response loses its steps. So further tests join in.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..arrays import Array, quadratic, ratio
 from ..shards import Shards
-from .covariances import CR0, Guarded
+from .covariances import Guarded
 from .estimates import Contrasts, Estimates, Rival
-from .guard import GuardedRows, ResidualGuard, skew_rival
+from .guard import ResidualGuard, excess_skew, skew_rival, skewness
+from .guard_sums import RivalsInSamples, SampleTests
 from .regression import Regression
 from .whitened_rows import WhitenedRows
 
@@ -22,8 +24,8 @@ WIDEST_RARE, SPREAD_MARGIN = 4, 2
 HUBER_STEPS = 5
 
 
-def bulk_spread_slopes(rows: Array) -> Array:
-    """Q′ℓ/√n, from rows of [Q, e], where ℓ is each row's log spread, to first order, with no regard to the tail.
+def bulk_log_spreads(rows: Array) -> Array:
+    """Each row's log spread ℓ, to first order and with no regard to the tail, from rows of [Q, e].
 
     The residuals r are those of a robust fit, by Huber's (1981, section 7.8) steps on clipped residuals. Then
     ℓ = 2(√|r|/mean √|r| − 1), and its regression on Q is a variance function as in Harvey (1976).
@@ -33,8 +35,43 @@ def bulk_spread_slopes(rows: Array) -> Array:
         limit = np.median(abs(residuals))
         residuals -= design @ (np.clip(residuals, -limit, limit) @ design)
     roots = np.sqrt(abs(residuals))
-    log_spread = 2 * (roots / roots.mean() - 1)
-    return log_spread @ design / np.sqrt(len(rows))
+    return 2 * (roots / roots.mean() - 1)
+
+
+def _unseen_tail_tests(plain: Estimates, tail: Array, weight_cubes: Array, log_ratio: Array) -> list[Rival]:
+    """Two tests for a tail that the sample lacks, from least squares' skew(e), Σa³/(Σa²)^1.5 and L = 2Σaℓ/√(nΣa²).
+
+    The first is the skew test with a κ that a collapsed error cannot shrink. The second is for a comparison whose one
+    side varies more, and so has the longer tail: s(1 + 2 min(|L|, 1) min(|skew(e)| − 1, 3)/√df), towards that tail.
+    For two equal arms, L is the log ratio of their spreads.
+    """
+    margin = SPREAD_MARGIN * np.minimum(abs(log_ratio), 1) * excess_skew(tail) / np.sqrt(plain.df)
+    direction = log_ratio * tail
+    wider_side = Rival(plain.se * (1 + margin), plain.df, direction < -1e-9, direction > 1e-9)
+    return [skew_rival(plain, tail * weight_cubes, WIDEST_RARE), wider_side]
+
+
+def _narrowed(rivals: Iterable[Rival], se: Array, pooled_se: Array) -> list[Rival]:
+    """Least squares' tests, narrowed in the ratio of the two sandwiches."""
+    narrowing = np.fmin(ratio(se, pooled_se), 1)
+    return [replace(rival, se=rival.se * narrowing) for rival in rivals]
+
+
+def _pooled_tests_in_samples(rivals: RivalsInSamples, totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
+    share, squared_scores = totals[:2]
+    pooled = replace(plain, se=ratio(np.sqrt(squared_scores), share))
+    return _narrowed(rivals(totals[2:], n_groups, pooled), plain.se, pooled.se)
+
+
+def _contribution_test_in_samples(totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
+    squares, cubes = totals
+    return [skew_rival(plain, ratio(cubes, squares**1.5))]
+
+
+def _unseen_tail_tests_in_samples(totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
+    n, e, e_squares, e_cubes, a, a_squares, a_cubes, spread, a_spread = totals
+    log_ratio = ratio(2 * (a_spread - a * spread / n), np.sqrt(n * a_squares))
+    return _unseen_tail_tests(plain, skewness(n, e, e_squares, e_cubes), ratio(a_cubes, a_squares**1.5), log_ratio)
 
 
 class MixedGuard(ResidualGuard):
@@ -55,27 +92,35 @@ class MixedGuard(ResidualGuard):
             rivals.append(self._contribution_skew_test(contrasts, plain))
         if self.pooled_guard.unseen_tail.any():
             unit_contrasts = ratio(pooled_contrasts, np.linalg.norm(pooled_contrasts, axis=0))
-            rivals += [self._rare_tail_test(unit_contrasts, plain), self._wide_side_test(unit_contrasts, plain)]
+            cubes = self.pooled.shards.only().weight_power(unit_contrasts, 3)
+            rivals += _unseen_tail_tests(plain, self.pooled_guard.tail, cubes, 2 * self._spread_slopes @ unit_contrasts)
         return rivals
 
-    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
-        """The whitened rows, and those of least squares with weights narrowed in the ratio of the two errors."""
-        pooled_contrast = np.linalg.solve(self.to_pooled.T, contrast)
-        scores = self.shards.only().by_conversation(lambda block: block.scores() @ contrast)
-        pooled_se = np.sqrt(CR0(self.pooled).variance(pooled_contrast[:, None]).item())
-        narrowing = min(np.linalg.norm(scores) / pooled_se, 1)
-        return super().guarded_rows(contrast) + self.pooled_guard.guarded_rows(narrowing * pooled_contrast)
+    def sample_tests(self, contrast: Array) -> list[SampleTests]:
+        rows, pooled_rows = self.shards.only().rows, self.pooled.shards.only().rows
+        groups, pooled_contrast = self.shards.only().panel.groups, np.linalg.solve(self.to_pooled.T, contrast)
+        a, e = pooled_rows[:, :-1] @ pooled_contrast, pooled_rows[:, -1]
+        tests = super().sample_tests(contrast)
+        for each in self.pooled_guard.sample_tests(pooled_contrast):
+            parts = [groups.sum(a * a) / (a @ a), groups.sum(a * e) ** 2, *each.parts]
+            tests.append(SampleTests(parts, partial(_pooled_tests_in_samples, each.rivals)))
+        if self.pooled_guard.is_skewed or self.is_skewed:
+            u = rows[:, :-1] @ contrast * rows[:, -1]
+            tests.append(SampleTests([groups.sum(u**2), groups.sum(u**3)], _contribution_test_in_samples))
+        if self.pooled_guard.unseen_tail.any():
+            spread = bulk_log_spreads(pooled_rows)
+            parts = [groups.sum(each) for each in (e, e**2, e**3, a, a**2, a**3, spread, a * spread)]
+            tests.append(SampleTests([groups.sizes, *parts], _unseen_tail_tests_in_samples))
+        return tests
 
     @cached_property
     def _pooled_covariance(self) -> Guarded:
         return Guarded(self.pooled)
 
     def _pooled_tests(self, contrasts: Array, plain: Estimates) -> list[Rival]:
-        """The guard's tests of the same contrasts in least squares, narrowed in the ratio of the two sandwiches."""
         same = Contrasts(plain.effect, contrasts, np.ones(contrasts.T.shape, bool))
         pooled = self._pooled_covariance.estimates(same)
-        narrowing = np.fmin(ratio(plain.se, pooled.se), 1)
-        return [replace(rival, se=rival.se * narrowing) for rival in pooled.rivals]
+        return _narrowed(pooled.rivals, plain.se, pooled.se)
 
     def _contribution_skew_test(self, contrasts: Array, plain: Estimates) -> Rival:
         """The skew test with κ = Σu³/(Σu²)^1.5 from the rows' contributions u = ae."""
@@ -85,22 +130,8 @@ class MixedGuard(ResidualGuard):
         kappa = ratio(contributions.weight_power(contrasts, 3), squares**1.5)
         return skew_rival(plain, kappa)
 
-    def _rare_tail_test(self, unit_contrasts: Array, plain: Estimates) -> Rival:
-        """The skew test with least squares' κ = skew(e) Σa³/(Σa²)^1.5, which a collapsed error cannot shrink."""
-        kappa = self.pooled_guard.tail * self.pooled.shards.only().weight_power(unit_contrasts, 3)
-        return skew_rival(plain, kappa, WIDEST_RARE)
-
     @cached_property
     def _spread_slopes(self) -> Array:
-        return bulk_spread_slopes(self.pooled.shards.only().rows)
-
-    def _wide_side_test(self, unit_contrasts: Array, plain: Estimates) -> Rival:
-        """s(1 + 2 min(|L|, 1) min(|skew(e)| − 1, 3)/√df), towards the tail of the side that varies more.
-
-        That side has the longer tail too, even in a sample that lacks it. For two equal arms, L is the log ratio of
-        their spreads.
-        """
-        log_ratio = 2 * self._spread_slopes @ unit_contrasts
-        margin = SPREAD_MARGIN * np.minimum(abs(log_ratio), 1) * self.pooled_guard.unseen_tail / np.sqrt(plain.df)
-        direction = log_ratio * self.pooled_guard.tail
-        return Rival(plain.se * (1 + margin), plain.df, direction < -1e-9, direction > 1e-9)
+        """Q′ℓ/√n."""
+        rows = self.pooled.shards.only().rows
+        return bulk_log_spreads(rows) @ rows[:, :-1] / np.sqrt(len(rows))

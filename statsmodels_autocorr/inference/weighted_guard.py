@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from .estimates import Estimates, Rival
-from .guard import Guard, GuardedRows, ResidualGuard
+from .guard import Guard, ResidualGuard
+from .guard_sums import SampleTests
 from .stacks import symmetric_power
 
 
@@ -34,8 +35,8 @@ class WeightedGuard(Guard):
         rivals = self.inner.joint_rivals(np.linalg.qr(self.root @ basis)[0], df)
         return [(self.root @ matrix @ self.root, rival_df) for matrix, rival_df in rivals]
 
-    def guarded_rows(self, contrast: Array) -> list[GuardedRows]:
-        return self.inner.guarded_rows(self.root @ contrast)
+    def sample_tests(self, contrast: Array) -> list[SampleTests]:
+        return self.inner.sample_tests(self.root @ contrast)
 
     @property
     def is_skewed(self) -> bool:

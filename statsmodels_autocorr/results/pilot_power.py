@@ -1,8 +1,8 @@
 """Power from a pilot, as a method of a result."""
 
 from ..exceptions import OptionError
+from ..sequential.fit_pool import FitPool
 from ..sequential.pilot import PilotPlan, needs_studies, plan_from_pilot
-from ..sequential.pilot_pools import FitPool
 from ..sequential.plan import DEFAULT_POWER, Question
 from .analysis import Result
 from .hypotheses import Hypothesis, constraints
@@ -72,5 +72,5 @@ def power(
     name = term if isinstance(term, str) else "the contrast"
     estimate, n_pilot, pool = inference.estimates(matrix), int(statistic.n_groups), None
     if statistic.shards.in_memory and estimate.se > 0 and needs_studies(estimate, n_pilot):
-        pool = FitPool.of(statistic, inference.analysis.contrasts(matrix).whitened[:, 0])
+        pool = FitPool.of(inference.fit, inference.analysis.contrasts(matrix).whitened[:, 0])
     return plan_from_pilot(estimate, n_pilot, name, question, pool, is_skewed=statistic.guard.is_skewed)

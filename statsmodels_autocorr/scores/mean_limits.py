@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array, ratio
 from ..inference.estimates import Estimates
+from ..inference.guard import rivals_from_sums
 from ..inference.guard_sums import GuardSums
 from ..inference.response import COARSE_VALUES
 from ..shards import Shards
@@ -70,7 +71,7 @@ def guarded_estimates(shards: Shards[Scored], means: CellMeans, scale: Scale) ->
     se, df = np.where(is_lone | (means.se == 0), np.nan, means.se), np.where(is_lone, np.nan, means.df)
 
     unit = ratio(1, np.sqrt(totals.effective_n))  # √Σw²/Σw
-    rivals = cells.rivals(Estimates(totals.mean, se, df), unit, totals.n, totals.n_groups, scale.is_coarse)
+    rivals = rivals_from_sums(cells, Estimates(totals.mean, se, df), unit, totals.n, totals.n_groups, scale.is_coarse)
     rivals = [each.only_where(~np.isnan(se)) for each in rivals]
     jump = scale.step * means.pseudo_share(scale.step or 1)
     return RowEstimates(totals.mean, se, df, tuple(rivals), jump, scale.low, scale.high)

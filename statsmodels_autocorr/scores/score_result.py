@@ -19,9 +19,9 @@ from ..report.table import Exportable, Table, Text
 from ..sequential.pilot import PilotPlan, needs_studies, plan_from_pilot
 from ..sequential.plan import DEFAULT_POWER, Question
 from .comparisons import MAX_FAMILY, Compared, band, compare, rank_limits
+from .difference_pool import DifferencePool
 from .limits import BoundedEstimates
 from .measurement import Family, Measurement
-from .pilot_pool import DifferencePool
 from .row_layout import RowLayout
 from .turns import Coverage
 

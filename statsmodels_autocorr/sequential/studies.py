@@ -80,6 +80,10 @@ class Pool:
         """The further tests in some studies, from each one's totals of ``guard_parts``."""
         return []
 
+    def refitted(self, steps: Estimates) -> Estimates:
+        """The studies' results, from those of one Newton step. For least squares they are the same."""
+        return steps
+
     @cached_property
     def _centred_scores(self) -> Array:
         """The scores at the pool's own coefficients, so that a study's estimate is its error."""
@@ -100,7 +104,7 @@ class Pool:
         testable = ~np.isnan(plain.se)
         with np.errstate(invalid="ignore"):
             rivals = self.rivals(totals, n_groups, plain)
-        return replace(plain, rivals=tuple(rival.only_where(testable) for rival in rivals))
+        return self.refitted(replace(plain, rivals=tuple(rival.only_where(testable) for rival in rivals)))
 
     def fitted_studies(self, n_groups: int) -> Iterator[Estimates]:
         p = min(max(COEFFICIENTS_BY_GROUPS // n_groups, 2), self.scores.shape[1])

@@ -18,7 +18,7 @@ import statsmodels_autocorr.formula.api as smf
 from statsmodels_autocorr.data.panel import Sequences
 from statsmodels_autocorr.estimation.series_covariance import SeriesCovariance
 from statsmodels_autocorr.exceptions import AliasedTermWarning, LoneConversationWarning, UnavailableError
-from statsmodels_autocorr.inference.mixed_guard import bulk_spread_slopes
+from statsmodels_autocorr.inference.mixed_guard import bulk_log_spreads
 
 FROM_R = json.loads((Path(__file__).parents[1] / "reference" / "mixed.json").read_text())
 KEYS = {"groups": "conv", "time": "turn"}
@@ -312,7 +312,7 @@ def test_the_spread_of_the_bulk_is_found_through_a_long_tail(ratio):
     df = skewed_and_unequal(4000, 0, ratio, prevalence=0.5)
     design = np.column_stack([np.ones(len(df)), stats.zscore(df.label)]) / np.sqrt(len(df))
     rows = np.column_stack([design, df.metric - df.groupby("label").metric.transform("mean")])
-    assert 2 * bulk_spread_slopes(rows)[1] == approx(np.log(ratio), abs=0.08)
+    assert np.polyfit(df.label, bulk_log_spreads(rows), 1)[0] == approx(np.log(ratio), abs=0.08)
 
 
 @pytest.mark.parametrize(("ratio", "prevalence"), [(1 / 3, 0.25), (3, 0.02)])

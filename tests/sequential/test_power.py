@@ -211,3 +211,66 @@ def test_a_label_per_conversation_never_changes():
     d = sma.datasets.conversations(2000, 3, prevalence=0.3, label_per="conversation")
     assert (d.groupby("conv").label.nunique() == 1).all()
     assert d.label.mean() == approx(0.3, abs=0.03)
+
+
+def simulated_power(model, draw, runs):
+    fits = (model("y ~ label", draw(seed), groups="conv").fit() for seed in range(runs))
+    return np.mean([res.pvalues["label"] < 0.05 for res in fits])
+
+
+def test_a_pilots_plan_allows_for_the_guard_and_the_effects_sign():
+    def draw(seed, n_groups=100):
+        d = sma.datasets.conversations(n_groups, 8, levels=0.3, rng=seed)
+        return d.assign(y=np.exp(d.metric) - 0.7 * d.label)
+
+    pilot = smf.ols("y ~ label", draw(10**6, 40_000), groups="conv").fit()
+    downward, upward = (pilot.power("label", effect=effect, n_groups=100).power for effect in (-0.7, 0.7))
+    assert downward == approx(simulated_power(smf.ols, draw, 1000), abs=0.045)
+    assert upward > downward + 0.15
+
+
+def test_a_pilots_plan_allows_for_a_likelihoods_curvature():
+    def draw(seed, n_groups=30):
+        d = sma.datasets.conversations(n_groups, 12, levels=0.3, rng=seed)
+        return d.assign(y=np.random.default_rng(seed).poisson(2 * np.exp(d.metric / 2 - 0.45 * d.label)))
+
+    pilot = smf.poisson("y ~ label", draw(10**6, 40_000), groups="conv").fit()
+    plan = pilot.power("label", effect=-0.45, n_groups=30)
+    assert plan.power == approx(simulated_power(smf.poisson, draw, 1000), abs=0.045)
+
+
+def test_a_large_pilot_plans_a_small_study_of_unequal_conversations():
+    lengths = np.clip(12 * np.random.default_rng(0).lognormal(0, 0.8, 20_000), 2, 500).round()
+    assumed = {"levels": 0.3, "prevalence": 0.2, "label_per": "conversation"}
+    pilot = smf.ols("metric ~ label", sma.datasets.conversations(20_000, lengths, **assumed), groups="conv").fit()
+    effect = sma.power(n_groups=30, power=0.5, turns=lengths, **assumed).effect
+    assert pilot.power("label", n_groups=30, effect=effect).power == approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        ("ols", "y ~ x + C(item)", {}),
+        ("ols", "y ~ x", {"absorb": ["conv", "item"]}),
+        ("wls", "y ~ x", {"weights": "w"}),
+        ("wls", "y ~ x", {"weights": "w", "absorb": "item"}),
+        ("poisson", "count ~ x", {"absorb": "conv"}),
+        ("probit", "label ~ x + C(item)", {}),
+        ("ordinal", "I(count.clip(0, 3)) ~ x", {}),
+        ("mixedlm", "y ~ x", {}),
+        ("corr", "y ~ x", {}),
+    ],
+)
+def test_a_large_study_needs_little_correction_in_any_model(model, formula, options):
+    rng, d = np.random.default_rng(0), sma.datasets.conversations(300, 10, levels=0.3)
+    d = d.assign(x=rng.normal(size=3000), item=rng.integers(12, size=3000), w=rng.uniform(1, 3, 3000))
+    d = d.assign(y=np.exp(d.metric / 2), count=rng.poisson(5 * np.exp(d.metric / 2)))
+    res = getattr(smf, model)(formula, d, **KEYS, **options).fit()
+    assert res.power("x", n_groups=1200).effect == approx(2.8016 * res.bse["x"] / 2, rel=0.04)
+
+
+def test_a_result_without_its_rows_still_plans():
+    res = smf.ols("metric ~ label", sma.datasets.conversations(150, 10), **KEYS).fit()
+    expected = res.power("label", effect=0.3).n_groups
+    res.remove_data()
+    assert res.power("label", effect=0.3).n_groups == expected
