@@ -26,7 +26,7 @@ import statsmodels_autocorr as sma
 warnings.simplefilter("ignore")
 SIZES, DRAWS, FLOOR = (20, 50, 200), 399, 93
 # The slower sections take this part of the runs.
-JOINT_SHARE, BOOTSTRAP_SHARE, EVALSTATS_SHARE = 0.5, 1, 0.1
+JOINT_SHARE, EVALSTATS_SHARE = 0.5, 0.1
 
 REAL_MEANS = {
     "halie_dialogue": dict.fromkeys(["sensibility", "specificity", "interestingness", "humanness", "words", "elapsed"]),
@@ -326,7 +326,7 @@ def bootstrap_cell(name, frame, n_groups, runs):
 
 
 def bootstrap(options):
-    runs, rows = int(BOOTSTRAP_SHARE * options.runs), []
+    runs, rows = options.runs, []
     frames = {
         "unequal lengths": simulated("unequal lengths").assign(x=lambda each: each.normal + 5)[
             ["conv", "x", "loose_lognormal"]

@@ -289,7 +289,7 @@ def test_random_effects_are_indexed_by_the_series_columns(df):
     assert list(levels) == approx(list(res.fittedvalues - res.predict()))
 
 
-def test_skew_widens_the_interval_by_the_contributions_skewness():
+def test_skew_brings_in_the_tests_of_the_contributions_and_of_the_wider_side():
     df = sma.datasets.conversations(40, 12, levels=0.3, rng=1)
     df["metric"] = (np.exp(1.5 * df.metric) - np.exp(1.125)) * np.where(df.label, 1 / 3, 1)
     res = smf.mixedlm("metric ~ label", df, **KEYS).fit()
@@ -299,7 +299,17 @@ def test_skew_widens_the_interval_by_the_contributions_skewness():
     kappa = (contributions**3).sum() / (contributions**2).sum() ** 1.5
     plain = res.get_robustcov_results("CR2").conf_int().loc["label", 0] - res.params["label"]
     assert kappa < -0.1
-    assert res.conf_int().loc["label", 0] - res.params["label"] == approx(plain * (1 - kappa + 2 * kappa**2))
+    rivals = res._inference.estimates(np.array([[0.0, 1.0]])).rivals
+    assert approx(1 - kappa + 2 * kappa**2) in [rival.se.item() / res.bse["label"] for rival in rivals if rival.lower]
+
+    residuals = pooled = df.metric - df.groupby("label").metric.transform("mean")
+    for _ in range(5):
+        limit = residuals.abs().median()
+        residuals = residuals - residuals.clip(-limit, limit).groupby(df.label).transform("mean")
+    spread = 2 * (residuals.abs() ** 0.5 / (residuals.abs() ** 0.5).mean() - 1)
+    log_ratio = 2 * np.mean(stats.zscore(df.label) * spread)
+    margin = 2 * min(-log_ratio, 1) * min(stats.skew(pooled) - 1, 3) / np.sqrt(res.df_inference["label"])
+    assert res.conf_int().loc["label", 0] - res.params["label"] == approx(plain * (1 + margin))
 
 
 def skewed_and_unequal(n_groups, seed, ratio, **options):
