@@ -44,6 +44,10 @@ class LeastSquaresFit(Fit):
     def basis(self) -> Basis:
         return self.regressors.basis
 
+    @property
+    def total_weight(self) -> float:
+        return self.mean_weight * self.sample.nobs
+
     def notes(self) -> Iterator[str]:
         sample = self.sample
         if not self.varies_within_groups and sample.nobs > sample.way_sizes[0] and not sample.layout.equal_groups:

@@ -21,7 +21,7 @@ from ..inference.regression import Regression
 from ..inference.response import effective_carriers
 from ..options import listing
 from ..shards import Deferred, Shards
-from .basis import Basis
+from .basis import Basis, Pooled
 from .conversation_effects import Dynamics
 from .fit import Fit
 from .glm_likelihood import Likelihood, ShardedLikelihood, is_canonical, score_and_weight
@@ -34,6 +34,8 @@ from .sparse_refit import SparseRefit, is_sparse
 from .working import WorkingRegression, WorkingRows, outcome_counts
 
 FIXED_SCALE = (families.Binomial, families.Poisson, families.NegativeBinomial)
+# A fitted mean under this share of a typical response has no weight left in a Gaussian likelihood.
+VANISHED = 1e-7
 
 
 class ResponseSums(NamedTuple):
@@ -74,6 +76,23 @@ class Start:
         sums = designs.defer(_response_sums)
         linear_fit = least_squares(designs, coding, allow_dynamic=allow_dynamic)
         return cls(linear_fit, ResponseSums(*sums.value))  # type: ignore[misc]
+
+    @property
+    def root_mean_square(self) -> float:
+        """The size of a typical response."""
+        return float(np.sqrt(self.linear_fit.basis.uncentered_tss / self.linear_fit.total_weight))
+
+    def is_beyond(self, link: links.Link) -> bool:
+        """Whether some responses lie below every mean that the link can give, as Gaussian ones may under the log."""
+        return isinstance(link, links.Log) and min(self.response.extremes) < 0
+
+    def level(self, link: links.Link) -> float:
+        """The constant linear predictor, less the mean offset, from which Newton's method sets out."""
+        mean = self.response.mean
+        if self.is_beyond(link) and mean < self.root_mean_square / 100:
+            # Near a mean of 0 the likelihood is too flat to show the way.
+            mean = self.root_mean_square
+        return float(link(mean) - self.response.offset / max(self.response.n_offsets, 1))
 
     def check_response(self, family: Family) -> None:
         low, high = min(self.response.extremes), max(self.response.extremes)
@@ -198,9 +217,8 @@ def _scales(likelihood: Likelihood) -> Array:
 
 def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[Any], int]:
     """The working regression at the estimates, and the iterations that it took."""
-    fit, response = start.linear_fit, start.response
-    level = family.link(response.mean) - response.offset / max(response.n_offsets, 1)
-    likelihoods: Shards[Any] = fit.designs.map(_at_start, family, fit.basis, level, fit.mean_weight * fit.sample.nobs)
+    fit, level = start.linear_fit, start.level(family.link)
+    likelihoods: Shards[Any] = fit.designs.map(_at_start, family, fit.basis, level, fit.total_weight)
 
     scales, p = likelihoods.defer(_scales), len(fit.basis.kept)
     score, information = likelihoods.sum(methodcaller("derivatives", np.zeros((1, p)), None))
@@ -223,6 +241,21 @@ def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[Any], in
     ), iterations
 
 
+def _unidentified(names: list[str], rows: Pooled | None) -> list[str]:
+    """The columns that have no estimate from these rows, of which there may be none."""
+    return names if rows is None else [names[j] for j in Basis(rows).dropped]
+
+
+def _check_means_stay_positive(start: Start, working: Shards[WorkingRegression]) -> None:
+    """Refuse a log link's coefficients that rest on rows whose fitted mean has run off to 0."""
+    fit, floor = start.linear_fit, np.log(VANISHED * start.root_mean_square)
+    if lost := _unidentified(fit.names, working.sum(WorkingRegression.pooled_above, floor)):
+        raise ValueError(
+            f"{fit.response_name!r} averages 0 or less in some rows, which the log link cannot fit, so there is no "
+            f"finite estimate of {listing(lost)}. Use the identity link."
+        )
+
+
 def _separation(start: Start, working: Shards[WorkingRegression]) -> tuple[Design, Separation] | None:
     """The rows that are left without the separated ones, if there are any."""
     fit, typical = start.linear_fit, abs(start.response.mean)
@@ -230,8 +263,7 @@ def _separation(start: Start, working: Shards[WorkingRegression]) -> tuple[Desig
         return None
     if working.in_memory:
         return drop_separated(fit.designs.only(), working.only().heading_for_a_limit(typical))
-    rest = working.sum(WorkingRegression.pooled_without_suspects, typical)
-    if lost := [fit.names[j] for j in Basis(rest).dropped] if rest else fit.names:
+    if lost := _unidentified(fit.names, working.sum(WorkingRegression.pooled_without_suspects, typical)):
         raise ValueError(
             f"{fit.response_name!r} is predicted perfectly in {n_suspects:,} rows (separation), so {listing(lost)} has "
             "no estimate. On a Dask frame, filter out the level or cell that has one outcome only."
@@ -251,6 +283,8 @@ def maximum_likelihood(start: Start, family: Family, maxiter: int) -> Likelihood
         warn(separation.describe(remaining.response_name), SeparationWarning)
         separations.append(separation)
         start = Start.of(Shards(remaining), remaining.coding)
+    if start.is_beyond(family.link):
+        _check_means_stay_positive(start, working)
 
     linear_fit, basis = start.linear_fit, Basis(pooled.value)
     if basis.dropped:

@@ -54,8 +54,13 @@ class WorkingRegression:
         return int(np.count_nonzero(self.heading_for_a_limit(typical_response)))
 
     def pooled_without_suspects(self, typical_response: float) -> Pooled | None:
-        others = ~self.heading_for_a_limit(typical_response)
-        return Pooled.of(self.design.values[:, others]) if others.any() else None
+        return self._pooled_design(~self.heading_for_a_limit(typical_response))
+
+    def pooled_above(self, lowest_linear: float) -> Pooled | None:
+        return self._pooled_design(self.linear > lowest_linear)
+
+    def _pooled_design(self, rows: Array) -> Pooled | None:
+        return Pooled.of(self.design.values[:, rows]) if rows.any() else None
 
 
 class WorkingRows(WhitenedRows):
