@@ -46,7 +46,7 @@ class ScreenSettings:
 
 
 def family_of_each(metrics: list[Hashable], families: Families) -> dict[Hashable, Hashable]:
-    """From each metric's family, or each family's metrics. A metric that is left out belongs to "other"."""
+    """From each metric's family, or each family's metrics. A metric with no family belongs to "other"."""
     if not isinstance(families, Mapping | pd.Series):
         raise OptionError(
             f"families takes a dict of each metric's family, or of each family's metrics, not a "
@@ -56,6 +56,8 @@ def family_of_each(metrics: list[Hashable], families: Families) -> dict[Hashable
     entries: Iterable[tuple[Any, Any]] = families.items()
     for key, value in entries:
         members, family = (value, key) if is_list_like(value) else ([key], value)
+        if pd.isna(family):
+            continue
         for metric in members:
             if given.setdefault(metric, family) != family:
                 raise ValueError(f"families puts {metric!r} in both {given[metric]!r} and {family!r}.")

@@ -156,6 +156,12 @@ def test_families_in_either_direction(df):
         assert list(out.table.family) == ["A", "A", "other"]
 
 
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_metric_whose_family_is_missing_is_counted_under_other(df, missing):
+    out = sma.screen(df, ["metric", "x"], "label", families={"metric": "A", "x": missing}, n_boot=2, **KEYS)
+    assert out.by_family().tested.to_dict() == {"A": 1, "other": 1}
+
+
 @pytest.mark.parametrize(
     "options, cause",
     [
