@@ -27,6 +27,7 @@ from .basis import Basis, Pooled
 from .conversation_effects import Dynamics
 from .fit import Fit
 from .metrics import metric_sums, residual_pairs
+from .parameter_count import ParameterCount
 from .regressors import Regressors
 from .sample import Sample
 
@@ -105,10 +106,18 @@ def _unweighted(shard: WeightedRows | WeightedAbsorbedRows, omega: Array) -> Whi
 class Solution:
     """β̂ = (X′WX)⁻¹X′Wy from the ``_cross_products``, and the parts of a fit that follow from it."""
 
-    def __init__(self, sample: Sample, products: tuple[Pooled, ...], variation: Variation, n_absorbed: int) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        products: tuple[Pooled, ...],
+        variation: Variation,
+        n_absorbed: int = 0,
+        n_counted: int = 0,
+    ) -> None:
         self.sample, self.products, self.variation = sample, products, variation
         self.basis, self.is_weighted = Basis(products[0]), len(products) > 1
-        self.df_resid = sample.nobs - len(self.basis.kept) - n_absorbed
+        self.parameters = ParameterCount(len(self.basis.kept), n_absorbed, n_counted)
+        self.df_resid = self.parameters.df_resid(sample.nobs)
         if self.df_resid < 1:
             raise ValueError(
                 f"The model has as many columns as the data has usable rows ({sample.nobs}). Use fewer terms."
@@ -124,9 +133,8 @@ class Solution:
         short = other.factor[:, [0, *(j + 1 for j in self.basis.kept), -1]] @ self.basis.to_rows
         return short.T @ short
 
-    def statistic(self, whitened: Shards[Any], n_counted: int, n_extra_loadings: int, may_be_exact: bool) -> Regression:
-        """``n_counted`` is the number of absorbed effects that CR1 counts."""
-        sample, basis = self.sample, self.basis
+    def statistic(self, whitened: Shards[Any], n_extra_loadings: int, may_be_exact: bool) -> Regression:
+        sample, basis, rank = self.sample, self.basis, self.parameters.rank
         facts = ResponseFacts.of(sample.response_values, self.variation)
         options: dict[str, object] = {
             "n_extra_loadings": n_extra_loadings,
@@ -137,7 +145,6 @@ class Solution:
             rows = whitened.map(_unweighted, self.omega)
             guard = ResidualGuard(rows, np.asarray(sample.nobs), sample.way_sizes, unweighted_ssr, facts)
             options["guard"] = WeightedGuard(guard, self.omega)
-        rank = len(basis.kept) + n_counted
         return Regression(
             whitened, basis.effects, basis.ssr, facts, sample.nobs, sample.way_sizes, rank, self.df_resid, **options
         )
@@ -176,14 +183,14 @@ def least_squares(
     products, variation = designs.defer(_cross_products), designs.defer(_variation)
     sample = Sample.of(designs)
     assert products.value is not None and variation.value is not None
-    solution = Solution(sample, products.value, variation.value, 0)
+    solution = Solution(sample, products.value, variation.value)
     basis = solution.basis
     whitened: Shards[Any]
     if solution.is_weighted:
         whitened, n_extra_loadings = designs.map(_whiten_weighted, basis, solution.omega), len(basis.kept)
     else:
         whitened, n_extra_loadings = designs.map(_whiten, basis), 0
-    statistic = solution.statistic(whitened, 0, n_extra_loadings, perfect_is_exact)
+    statistic = solution.statistic(whitened, n_extra_loadings, perfect_is_exact)
 
     pairs, dummies, dynamics = whitened.defer(residual_pairs), list[Grouping](), list[Dynamics]()
     if designs.in_memory and (dummies := conversation_effects.spanned_groupings(designs.only(), whitened.only())):
@@ -211,7 +218,7 @@ def _with_absorbed_effects(
     variation = response.variation(effects.response_within_groups(), design.panel.groups)
     products = _cross_products(within)
     assert products is not None
-    solution = Solution(sample, products, variation, effects.factors.rank)
+    solution = Solution(sample, products, variation, effects.factors.rank, effects.n_counted)
     basis = solution.basis
     rows_class = WeightedAbsorbedRows if solution.is_weighted else AbsorbedRows
     rows = rows_class(_padded_rows(within, basis), design.panel, effects.sweep)
@@ -220,7 +227,7 @@ def _with_absorbed_effects(
     return AbsorbedLeastSquaresFit(
         designs=designs,
         effects=held,
-        statistic=solution.statistic(whitened, effects.n_counted, rows.n_extra_loadings, perfect_is_exact),
+        statistic=solution.statistic(whitened, rows.n_extra_loadings, perfect_is_exact),
         metric_sums=designs.defer(metric_sums),
         residual_pairs=held.defer(Effects.residual_pairs, basis),
         dynamics=_dynamics(design, basis, effects.of_conversations, allow_dynamic),

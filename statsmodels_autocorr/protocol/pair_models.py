@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..data.panel import Grouping, Panel
 from ..estimation.basis import Basis, Pooled
+from ..estimation.parameter_count import ParameterCount
 from ..inference.regression import Regression
 from ..inference.response import ResponseFacts
 from ..inference.whitened_rows import RegressionScores, WhitenedRows
@@ -43,23 +44,22 @@ class UntestablePairError(Exception):
 PairModel: TypeAlias = Callable[[PairRows], PairFit]
 
 
+def pair_parameters(n_slopes: Array | int, n_absorbed: Array | int) -> ParameterCount:
+    """A pair has a constant, or the conversations' means in its place. CR1 counts either as one parameter."""
+    return ParameterCount(n_slopes, np.maximum(n_absorbed, 1), n_counted=1)
+
+
 def pair_regression(
     scores: Shards[RegressionScores],
     effects: Array,
     ssr: ArrayLike,
     response: ResponseFacts,
-    nobs: ArrayLike,
-    n_groups: ArrayLike,
-    n_columns: ArrayLike,
-    n_absorbed: ArrayLike,
+    nobs: Array | int,
+    n_groups: Array | int,
+    parameters: ParameterCount,
 ) -> Regression:
-    """A regression of ``n_columns`` with a constant, which is one of the absorbed effects if there are any."""
-    df_resid = residual_df(nobs, n_columns, n_absorbed)
-    return Regression(scores, effects, ssr, response, nobs, np.array([n_groups]), rank=n_columns, df_resid=df_resid)
-
-
-def residual_df(nobs: ArrayLike, n_columns: ArrayLike, n_absorbed: ArrayLike) -> Array:
-    return np.asarray(np.subtract(nobs, n_columns) - np.maximum(np.subtract(n_absorbed, 1), 0))
+    way_sizes = np.array([n_groups])
+    return Regression(scores, effects, ssr, response, nobs, way_sizes, parameters.rank, parameters.df_resid(nobs))
 
 
 def fit_by_least_squares(pair: PairRows) -> PairFit:
@@ -72,7 +72,6 @@ def fit_by_least_squares(pair: PairRows) -> PairFit:
         pair.response,
         nobs=pair.variables.shape[1],
         n_groups=len(pair.panel.groups),
-        n_columns=len(basis.kept),
-        n_absorbed=pair.n_absorbed,
+        parameters=pair_parameters(len(basis.kept) - 1, pair.n_absorbed),
     )
     return PairFit(regression, basis.to_params[-1, -1], pair.factors)

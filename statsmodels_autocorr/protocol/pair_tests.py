@@ -95,7 +95,7 @@ class PairTests:
             columns["p_naive"][np.isnan(columns["r"])] = columns["p_chelton"][np.isnan(columns["r"])] = np.nan
         unfitted = np.isnan(columns["r"])
         controls = "within conversations" if self.settings.within else "given covar"
-        self._set_aside(unfitted & (pairs.residual_df(pairs.n_covariates) < 1), "too few turns")
+        self._set_aside(unfitted & (pairs.df_resid(pairs.n_covariates) < 1), "too few turns")
         self._set_aside(unfitted, f"a column is constant {controls}")
         self._set_aside(np.isnan(columns["p_robust"]), "rests on one conversation, so it has no robust test")
 

@@ -19,8 +19,8 @@ from .pair_models import (
     PairRows,
     UntestablePairError,
     fit_by_least_squares,
+    pair_parameters,
     pair_regression,
-    residual_df,
 )
 from .pair_products import PairProducts, WhitenedPairs, pair_products
 from .parts import Batch, PartTotals, Pattern, cut_parts, find_patterns, gap_digests, part_totals
@@ -107,8 +107,8 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.metric)
 
-    def residual_df(self, n_covariates: Array | int) -> Array:
-        return residual_df(self.facts["nobs"], 2 + n_covariates, self.n_absorbed)
+    def df_resid(self, n_covariates: Array | int) -> Array:
+        return pair_parameters(1 + n_covariates, self.n_absorbed).df_resid(self.facts["nobs"])
 
     def fits(
         self, wanted: Array, model: PairModel = fit_by_least_squares, *, detrended: bool = False
@@ -129,7 +129,7 @@ class Pairs:
         """Whether the controls leave both columns some spread, and the residuals a degree of freedom."""
         floor = ONLY_ROUNDING if detrended else 0
         has_spread = (xx > floor * self.facts["label_trend"][pairs]) & (yy > floor * self.facts["metric_trend"][pairs])
-        return has_spread & (self.residual_df(n_covariates)[pairs] >= 1)
+        return has_spread & (self.df_resid(n_covariates)[pairs] >= 1)
 
     def _response(self, pairs: Array, metric_unit: Array | float) -> ResponseFacts:
         is_lone, is_coarse, step = (np.asarray(self.facts[name][pairs]) for name in ("is_lone", "is_coarse", "step"))
@@ -164,8 +164,7 @@ class Pairs:
             response=self._response(pairs, y_length),
             nobs=nobs,
             n_groups=self.facts["n_groups"][pairs],
-            n_columns=2 + n_covariates[pairs],
-            n_absorbed=self.n_absorbed[pairs],
+            parameters=pair_parameters(1 + n_covariates[pairs], self.n_absorbed[pairs]),
         )
         return PairFit(regression, y_length / x_length)
 
