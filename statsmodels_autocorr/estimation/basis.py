@@ -132,6 +132,12 @@ class Basis:
         level = (means - pooled.factor[0, 1:][used] @ slopes) / pooled.factor[0, 0]
         self.shift, self.to_rows = pooled.shift[used], np.vstack([level, slopes])
 
+    def breaks_aliases(self, rows: Array) -> Array:
+        """Whether each row over all the columns departs from the collinearities for which some were dropped."""
+        kept, dropped = rows[:, self.kept], rows[:, self.dropped]
+        size = abs(dropped) + abs(kept) @ abs(self.aliases)
+        return np.asarray((abs(dropped - kept @ self.aliases) > 1e-6 * size + 1e-9).any(axis=1))
+
     def whiten(self, values: Array, weights: Array | None = None) -> Array:
         """Rows of [Q, residual] for the kept columns and the response, then a row of zeros to pad with."""
         rows = np.empty((values.shape[1] + 1, len(values)))

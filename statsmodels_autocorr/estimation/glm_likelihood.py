@@ -16,9 +16,8 @@ from ..arrays import CACHE, Array, copy_columns, spans
 from ..data.design import Design
 from ..inference.bootstrap import packed_index
 from ..shards import Shards
+from .newton import MAX_PAIRED_COLUMNS
 
-# Up to this many columns, the products of every pair are formed once and shared by the draws.
-MAX_PAIRED_COLUMNS = 24
 # Draws that are worked on together.
 DRAWS_AT_ONCE = 32
 

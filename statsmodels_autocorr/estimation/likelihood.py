@@ -31,7 +31,7 @@ from .newton import MAX_ITERATIONS, maximise
 from .refit import NewtonRefit, Refit
 from .separation import Separation, drop_separated
 from .sparse_refit import SparseRefit, is_sparse
-from .working import WorkingRegression, WorkingRows, outcome_counts
+from .working import WorkingRegression, WorkingRows, outcome_counts, working_basis, working_statistic
 
 FIXED_SCALE = (families.Binomial, families.Poisson, families.NegativeBinomial)
 # A fitted mean under this share of a typical response has no weight left in a Gaussian likelihood.
@@ -286,9 +286,7 @@ def maximum_likelihood(start: Start, family: Family, maxiter: int) -> Likelihood
     if start.is_beyond(family.link):
         _check_means_stay_positive(start, working)
 
-    linear_fit, basis = start.linear_fit, Basis(pooled.value)
-    if basis.dropped:
-        raise ValueError(f"The data hold no information on {listing(linear_fit.names[j] for j in basis.dropped)}.")
+    linear_fit, basis = start.linear_fit, working_basis(pooled.value, start.linear_fit.names)
     whitened = working.map(WorkingRows, basis)
     scale = 1.0 if isinstance(family, FIXED_SCALE) else float(basis.ssr / linear_fit.statistic.df_resid)
     return LikelihoodFit(
@@ -318,22 +316,8 @@ def _statistic(
     scale: float,
     counts: Deferred[Array],
 ) -> Regression:
-    linear, options = linear_fit.statistic, dict[str, Any]()
+    options: dict[str, object] = {"is_exact": basis.ssr <= 1e-20 * basis.centered_tss}
     if isinstance(family, families.Binomial) and set(linear_fit.sample.response_values) == {0, 1}:
         options["df_cap"] = max(min(map(effective_carriers, counts.value)) - 1, 1)
         options["guard"] = MisfitGuard(whitened.defer(WorkingRows.misfit))
-    return Regression(
-        whitened,
-        basis.effects,
-        basis.ssr,
-        # The working response has no steps of its own.
-        linear.response._replace(step=np.zeros(())),
-        linear.nobs,
-        linear.way_sizes,
-        linear.rank,
-        linear.df_resid,
-        ordinary=scale * np.eye(len(basis.effects)),
-        by_likelihood=True,
-        is_exact=basis.ssr <= 1e-20 * basis.centered_tss,
-        **options,
-    )
+    return working_statistic(linear_fit.statistic, whitened, basis, scale, **options)

@@ -12,6 +12,10 @@ from ..inference.bootstrap import packed_index, solve
 MAX_ITERATIONS = 100
 # The curvature along a step, relative to the start, under which the step is heading for infinity.
 FLAT = 1e-10
+# A row far out in a tail has no weight, but must not become 0 / 0.
+LEAST_WEIGHT = 1e-150
+# Up to this many columns, the products of every pair are formed once and shared by the draws.
+MAX_PAIRED_COLUMNS = 24
 
 
 class Objective(Protocol):

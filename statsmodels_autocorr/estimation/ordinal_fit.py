@@ -25,7 +25,7 @@ from .fit import Fit
 from .latent import Latent
 from .least_squares import LeastSquaresFit, least_squares
 from .ordinal_likelihood import OrdinalLikelihood, OrdinalRefit, Ratings
-from .refit import Refit
+from .refit import Refit, units_of_rows
 from .regressors import Regressors
 from .separation import Separation, drop_separated
 
@@ -98,8 +98,8 @@ class OrdinalFit(Fit):
         return OrdinalRefit(self.statistic, self._on_units)
 
     def _on_units(self, units: Units) -> OrdinalLikelihood:
-        groups, likelihood = self.designs.only().panel.groups, self.likelihood.only()
-        return replace(likelihood, units=groups.spread(units.of(groups.ids))[likelihood.ratings.order])
+        panel, likelihood = self.designs.only().panel, self.likelihood.only()
+        return replace(likelihood, units=units_of_rows(panel, units)[likelihood.ratings.order])
 
     def notes(self) -> Iterator[str]:
         for separation in self.separations:
@@ -195,10 +195,9 @@ def _whitened_rows(likelihood: OrdinalLikelihood, codes: Array, columns: Array, 
     for span in spans(n, max(CACHE // width, 256)):
         rows, k = padded[:-1].reshape(n, 2, width)[span], codes[span]
         terms = likelihood.latent.terms(columns[span] @ slopes + offset[span], cuts[k], cuts[k + 1])
-        # A turn far out in a tail has no weight, but must not become 0 / 0.
-        weight = np.maximum(terms.upper_weight + terms.lower_weight, 1e-150)
+        weight = np.maximum(terms.upper_weight + terms.lower_weight, newton.LEAST_WEIGHT)
         share = terms.upper_weight / weight
-        width_weight = np.maximum(terms.gap_weight + weight * share * (1 - share), 1e-150)
+        width_weight = np.maximum(terms.gap_weight + weight * share * (1 - share), newton.LEAST_WEIGHT)
         root, width_root, d = np.sqrt(weight), np.sqrt(width_weight), width_axes.take(k, axis=0)
         z = cut_axes.take(k, axis=0) + share[:, None] * d - columns[span] @ slope_axes
         rows[:, 0, :-1], rows[:, 0, -1] = root[:, None] * z, terms.shift_score / root

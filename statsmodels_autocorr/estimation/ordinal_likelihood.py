@@ -13,9 +13,6 @@ from . import newton
 from .latent import Latent, RatingTerms, with_ends
 from .refit import NewtonRefit
 
-# Up to this many columns, the products of every pair are formed once and shared by the draws.
-MAX_PAIRED_COLUMNS = 24
-
 
 @dataclass(frozen=True)
 class Ratings:
@@ -115,7 +112,7 @@ class OrdinalLikelihood:
     def _sums(self, slopes: Array, lower: Array, upper: Array, counts: Array | None) -> tuple[RatingTerms, Array]:
         """Each of the terms times [x, 1], summed by draw and category; and Σ(w_a + w_b)xx′ by draw."""
         (n_draws, p), ratings = slopes.shape, self.ratings
-        paired = n_draws > max(p, 8) and p <= MAX_PAIRED_COLUMNS
+        paired = n_draws > max(p, 8) and p <= newton.MAX_PAIRED_COLUMNS
         first, second = np.triu_indices(p) if paired else ((), ())
         sums = np.zeros((len(RatingTerms._fields), *lower.shape, p + 1))
         squares = np.zeros((n_draws, len(first)) if paired else (n_draws, p, p))

@@ -17,14 +17,15 @@ from ..data.design import Design
 from ..exceptions import SeparationWarning, warn
 from ..inference.absorbed_rows import AbsorbedRows
 from ..inference.dummies import TOLERANCE, Factors, Sweep
-from ..inference.regression import Regression
 from ..options import listing
 from ..shards import Shards
 from .absorbing import AbsorbedFit, Effects, swept
 from .basis import Basis, Pooled
 from .conversation_effects import Dynamics, centred_pairs
 from .least_squares import AbsorbedLeastSquaresFit, least_squares
+from .newton import LEAST_WEIGHT
 from .separation import Separation
+from .working import working_basis, working_statistic
 
 # Newton's method stops after a step that moves no row's log mean by more than this. The next would be its square.
 LAST_STEP = 1e-4
@@ -86,6 +87,10 @@ class AbsorbedPoissonFit(AbsorbedFit):
         self.linear.remove()
 
 
+def _mean(linear: Array) -> Array:
+    return np.maximum(np.exp(linear), LEAST_WEIGHT)
+
+
 def _start(design: Design, factors: Factors) -> Array:
     """The log means with β = 0, after one round of scaling each level's sum to the response's."""
     linear = np.zeros(len(design.index)) + design.offset
@@ -123,7 +128,7 @@ def _climb(response: Array, linear: Array, mean: Array, step: Array) -> tuple[Ar
             break
         step /= 2
     linear = linear + step
-    return linear, np.maximum(np.exp(linear), 1e-150)
+    return linear, _mean(linear)
 
 
 def _maximise(linear_fit: AbsorbedLeastSquaresFit, maxiter: int) -> tuple[Array, Array, int]:
@@ -132,7 +137,7 @@ def _maximise(linear_fit: AbsorbedLeastSquaresFit, maxiter: int) -> tuple[Array,
     response, is_zero = design.response, design.response == 0
     columns = np.ascontiguousarray(linear_fit.statistic.shards.only().rows[:, :-1].T)
     linear = _start(design, factors)
-    mean = np.maximum(np.exp(linear), 1e-150)
+    mean = _mean(linear)
     for iteration in range(1, maxiter + 1):
         step = _newton_step(columns, response, mean, factors)
         highest, lowest = step.max(), step.min()
@@ -150,7 +155,7 @@ def _without(linear_fit: AbsorbedLeastSquaresFit, separated: Array) -> tuple[Abs
     refitted = least_squares(Shards(remaining), remaining.coding, allow_dynamic=True)
     assert isinstance(refitted, AbsorbedLeastSquaresFit)
     lost = [name for name in linear_fit.names if name not in refitted.names]
-    separation = Separation(int(separated.sum()), lost or ["A combination of the absorbed effects"], lost, [])
+    separation = Separation(int(separated.sum()), lost or ["A combination of the absorbed effects"], consequences=[])
     if not refitted.names:
         raise ValueError(f"{separation.describe(remaining.response_name)} No regressor is left.")
     warn(separation.describe(remaining.response_name), SeparationWarning)
@@ -177,29 +182,20 @@ def poisson_with_effects(
         separations.append(separation)
         linear, separated, iterations = _maximise(linear_fit, maxiter)
 
-    design, pooled = linear_fit.rows(), linear_fit.statistic
-    mean = np.maximum(np.exp(linear), 1e-150)
+    design = linear_fit.rows()
+    mean = _mean(linear)
     linear -= design.offset
     sweep = Sweep(linear_fit.effects.only().factors, mean)
     # At the estimates, the effects leave (y − μ)/μ as it is, and take all of Dα.
     values = np.vstack([swept(design.regressors, sweep), sweep.residuals(linear) + design.response / mean - 1])
-    basis = Basis(Pooled.of(values, mean))
-    if basis.dropped:
-        raise ValueError(f"The data hold no information on {listing(design.names[j] for j in basis.dropped)}.")
+    basis = working_basis(Pooled.of(values, mean), design.names)
     rows = AbsorbedRows(basis.whiten(values, mean), design.panel, sweep)
     whitened, held = Shards(rows), Shards(linear)
-    statistic = Regression(
+    statistic = working_statistic(
+        linear_fit.statistic,
         whitened,
-        basis.effects,
-        basis.ssr,
-        # The working response has no steps of its own.
-        pooled.response._replace(step=np.zeros(())),
-        pooled.nobs,
-        pooled.way_sizes,
-        pooled.rank,
-        pooled.df_resid,
-        ordinary=np.eye(len(basis.effects)),
-        by_likelihood=True,
+        basis,
+        scale=1.0,
         is_exact=basis.ssr <= 1e-14 * mean.sum(),
         n_extra_loadings=rows.n_extra_loadings,
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from ..arrays import Array, spans
+from ..data.panel import Panel
 from ..inference import bootstrap
 from ..inference.bootstrap import Draws, Resampling, Units
 from ..inference.degrees import DegreesOfFreedom
@@ -15,6 +16,11 @@ from . import newton
 
 # From this many conversations, carriers of a binary outcome and df, one Newton step stands in for a refit.
 ONE_STEP_GROUPS, ONE_STEP_CARRIERS, ONE_STEP_DF = 1_000, 200, 50
+
+
+def units_of_rows(panel: Panel, units: Units) -> Array:
+    """Which of a draw's counts applies to each row."""
+    return panel.groups.spread(units.of(panel.groups.ids))
 
 
 class Refit:

@@ -92,13 +92,11 @@ class Regressors:
         """Rows over all the columns as rows over the kept ones; NaN where that would change their meaning."""
         if not self.basis.dropped:
             return rows
-        kept, dropped, aliases = rows[:, self.basis.kept], rows[:, self.basis.dropped], self.basis.aliases
-        size = abs(dropped) + abs(kept) @ abs(aliases)
-        unknown = (abs(dropped - kept @ aliases) > 1e-6 * size + 1e-9).any(axis=1)
+        unknown = self.basis.breaks_aliases(rows)
         if unknown.any():
             message = f"{unknown.sum():,} of the values need {listing(self.aliased)}, which has no estimate."
             warn(message, AliasedTermWarning)
-        return np.where(unknown[:, None], np.nan, kept)
+        return np.where(unknown[:, None], np.nan, rows[:, self.basis.kept])
 
     def check(self, absorbs: bool = False) -> None:
         """Warn of the columns that were left out, and refuse a model that is left with no regressor."""

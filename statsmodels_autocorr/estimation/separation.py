@@ -23,7 +23,6 @@ MOST_VARIABLES = {1: np.inf, 2: 30, 3: 10}
 class Separation:
     n_rows: int
     causes: list[str]  # the cells, or else the columns, that predict those rows
-    lost_columns: list[str]
     consequences: list[str]  # sentences on the coefficients whose meaning changed
 
     def describe(self, response_name: str) -> str:
@@ -45,18 +44,15 @@ def drop_separated(design: Design, suspects: Array) -> tuple[Design, Separation]
     if not rest.dropped:
         return None
     # A suspect that obeys the others' collinearities is only an outlier.
-    kept, dropped = used.regressors[rest.kept], used.regressors[rest.dropped]
-    off_span = abs(dropped - rest.aliases.T @ kept) > 1e-6 * (abs(dropped) + abs(rest.aliases.T) @ abs(kept)) + 1e-9
-    separated = suspects & off_span.any(axis=0)
+    separated = suspects & rest.breaks_aliases(used.regressors.T)
     if not separated.any():
         return None
-    lost = [used.names[j] for j in rest.dropped]
-    causes = _cells(design, separated) or lost
+    causes = _cells(design, separated) or [used.names[j] for j in rest.dropped]
     if rest.is_constant[rest.kept].all() or np.ptp(design.response[~separated]) == 0:
         raise _nothing_left(design, separated, causes)
     remaining = design.recoded(~separated)
     changes = [*_new_references(design, remaining), *_merged_coefficients(remaining, set(design.names) - {*used.names})]
-    return remaining, Separation(int(separated.sum()), causes, lost, changes)
+    return remaining, Separation(int(separated.sum()), causes, changes)
 
 
 def _nothing_left(design: Design, separated: Array, causes: list[str]) -> ValueError:

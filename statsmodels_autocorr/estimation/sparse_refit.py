@@ -12,8 +12,8 @@ from scipy import sparse
 from ..arrays import CACHE, Array, spans
 from ..inference.bootstrap import Units
 from . import newton
-from .glm_likelihood import MAX_PAIRED_COLUMNS, is_canonical, repeated_score_and_weight
-from .refit import NewtonRefit
+from .glm_likelihood import is_canonical, repeated_score_and_weight
+from .refit import NewtonRefit, units_of_rows
 from .working import WorkingRows
 
 # Past this condition number, sums of the columns themselves would lose digits that whitened ones keep.
@@ -29,16 +29,16 @@ def _coordinates(rows: WorkingRows) -> tuple[Array, Array]:
 
 def is_sparse(rows: WorkingRows) -> bool:
     columns = rows.design.regressors
-    if len(columns) <= MAX_PAIRED_COLUMNS or np.count_nonzero(columns) > columns.size / 8:
+    if len(columns) <= newton.MAX_PAIRED_COLUMNS or np.count_nonzero(columns) > columns.size / 8:
         return False
     return bool(np.linalg.cond(_coordinates(rows)[1]) < MAX_CONDITION)
 
 
 class SparseLikelihood:
     def __init__(self, rows: WorkingRows, lengths: Array, units: Units) -> None:
-        design, groups = rows.design, rows.design.panel.groups
+        design = rows.design
         self.family, self.canonical = rows.family, is_canonical(rows.family)
-        self.response, self.units = design.response, groups.spread(units.of(groups.ids))
+        self.response, self.units = design.response, units_of_rows(design.panel, units)
         self.linear = rows.basis.params @ design.regressors + design.offset
         columns = sparse.csr_array(design.regressors / lengths[:, None])
         self.rows = columns.T.tocsr()

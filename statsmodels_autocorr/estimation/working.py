@@ -3,6 +3,8 @@
 At the estimates its least-squares fit is the model's own, so all inference is that of this regression.
 """
 
+from typing import TypeVar
+
 import numpy as np
 from scipy import special
 from statsmodels.genmod import families
@@ -12,10 +14,16 @@ from ..arrays import Array
 from ..data.design import Design
 from ..inference import response
 from ..inference.bootstrap import Units
+from ..inference.regression import Regression
 from ..inference.whitened_rows import WhitenedRows
+from ..options import listing
 from ..shards import Shards
 from .basis import Basis, Pooled
 from .glm_likelihood import Likelihood, score_and_weight
+from .newton import LEAST_WEIGHT
+from .refit import units_of_rows
+
+Rows = TypeVar("Rows", bound=WhitenedRows)
 
 
 class WorkingRegression:
@@ -25,8 +33,7 @@ class WorkingRegression:
         self.family, self.design, self.linear, self.last_step = family, design, linear, last_step
         with np.errstate(over="ignore"):
             score, weight = score_and_weight(family, design.response, linear.copy())
-        # A row far out in a tail has no weight, but must not become 0 / 0.
-        weight = np.maximum(weight, 1e-150)
+        weight = np.maximum(weight, LEAST_WEIGHT)
         self.values = np.vstack([design.regressors, linear - design.offset + score / weight])
         self.weights = weight if design.prior_weights is None else weight * design.prior_weights
 
@@ -91,8 +98,7 @@ class WorkingRows(WhitenedRows):
     def likelihood(self, units: Units) -> Likelihood:
         """The model around its estimates, in the whitened coordinates."""
         design, (columns, linear) = self.design, self._unweighted()
-        row_units = design.panel.groups.spread(units.of(design.panel.groups.ids))
-        return Likelihood(self.family, design, columns, linear, row_units)
+        return Likelihood(self.family, design, columns, linear, units_of_rows(design.panel, units))
 
     def misfit(self) -> Array:
         prior = self.design.prior_weights
@@ -104,6 +110,34 @@ class WorkingRows(WhitenedRows):
         z = (2 * self.design.response - 1) * linear
         hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
         return columns * (hazard * (hazard + z)) @ columns.T
+
+
+def working_basis(pooled: Pooled, names: list[str]) -> Basis:
+    """The basis under the working weights, which must keep every column that least squares kept."""
+    basis = Basis(pooled)
+    if basis.dropped:
+        raise ValueError(f"The data hold no information on {listing(names[j] for j in basis.dropped)}.")
+    return basis
+
+
+def working_statistic(
+    linear: Regression, whitened: Shards[Rows], basis: Basis, scale: float, **options: object
+) -> Regression:
+    """The working regression's statistic, on the sample of the least-squares regression ``linear``."""
+    return Regression(
+        whitened,
+        basis.effects,
+        basis.ssr,
+        # The working response has no steps of its own.
+        linear.response._replace(step=np.zeros(())),
+        linear.nobs,
+        linear.way_sizes,
+        linear.rank,
+        linear.df_resid,
+        ordinary=scale * np.eye(len(basis.effects)),
+        by_likelihood=True,
+        **options,
+    )
 
 
 def outcome_counts(working: WorkingRegression) -> Array:
