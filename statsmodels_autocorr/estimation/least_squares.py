@@ -22,7 +22,8 @@ from ..inference.weighted_guard import WeightedGuard, unweighted_rows
 from ..inference.whitened_rows import WhitenedRows
 from ..shards import Shards
 from . import conversation_effects
-from .absorbing import AbsorbedFit, Effects
+from .absorbed_effects import Effects
+from .absorbing import AbsorbedFit
 from .basis import Basis, Pooled
 from .conversation_effects import Dynamics
 from .fit import Fit

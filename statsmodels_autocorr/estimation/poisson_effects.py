@@ -19,7 +19,8 @@ from ..inference.absorbed_rows import AbsorbedRows
 from ..inference.dummies import TOLERANCE, Factors, Sweep
 from ..options import listing
 from ..shards import Shards
-from .absorbing import AbsorbedFit, Effects, swept
+from .absorbed_effects import Effects, swept
+from .absorbing import AbsorbedFit
 from .basis import Basis, Pooled
 from .conversation_effects import Dynamics, centred_pairs
 from .least_squares import AbsorbedLeastSquaresFit, least_squares
