@@ -55,7 +55,7 @@ def centred_pairs(residuals: Array, design: Design) -> Array:
 
 
 def residual_pairs_with_levels(design: Design, basis: Basis, effects: Grouping) -> Array:
-    """Those of residuals that keep the dummies' effects. Taking each conversation's mean out would bias ρ far down."""
+    """The ``adjacent_sums`` of residuals that keep the dummies' effects, whose removal would bias ρ far down."""
     design = design.select(basis.kept)
     varies = np.array([effects.varies(column).any() for column in design.regressors], bool)
     return centred_pairs(design.response - basis.params[varies] @ design.regressors[varies], design)
@@ -92,12 +92,13 @@ def find_dynamics(design: Design, effects: Grouping) -> list[Dynamics]:
     columns: list[str] = []
     sequences = design.panel.sequences
     values = design.values[:, sequences.row(np.arange(min(ROWS_CHECKED, len(design.index))))]
-    adjacent = same_series = sequences.steps[: values.shape[1] - 1] == 1
+    next_is_adjacent = sequences.steps[: values.shape[1] - 1] == 1
+    unbroken = next_is_adjacent  # whether the row ``lag`` places on is as many turns on, in the same series
     for lag in range(1, LAGS_CHECKED + 1):
-        earlier, later = values[-1, :-lag][adjacent], values[:-1, lag:][:, adjacent]
+        earlier, later = values[-1, :-lag][unbroken], values[:-1, lag:][:, unbroken]
         if len(earlier) > 10 and np.ptp(earlier) > 0:
             columns += np.compress(np.isclose(later, earlier, rtol=1e-9, atol=0).all(axis=1), design.names).tolist()
-        adjacent = adjacent[:-1] & same_series[lag:]
+        unbroken = unbroken[:-1] & next_is_adjacent[lag:]
     if not columns and not (design.coding and design.coding.formula.lags_response):
         return []
     informative = effects.sizes[effects.sizes > 1]
@@ -106,5 +107,5 @@ def find_dynamics(design: Design, effects: Grouping) -> list[Dynamics]:
 
 def check_no_lagged_response(design: Design) -> None:
     """Refuse a lagged response in a model that gives each series a level."""
-    for found in find_dynamics(design, design.panel.series):
-        raise found.refusal()
+    if found := find_dynamics(design, design.panel.series):
+        raise found[0].refusal()

@@ -6,7 +6,6 @@ w = h′(η)²/V(μ). The model's score is Σ u x, and its information is Σ w x
 
 from dataclasses import dataclass
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families
@@ -83,7 +82,8 @@ class Likelihood:
         return np.append(coefficients, 1) @ self.columns
 
     def derivatives(self, coefficients: Array, counts: Array | None) -> tuple[Array, Array]:
-        (n_draws, p), prior = coefficients.shape, self.design.prior_weights
+        n_draws, p = coefficients.shape
+        prior = self.design.prior_weights
         paired = n_draws > p and p <= MAX_PAIRED_COLUMNS
         first, second = np.triu_indices(p if paired else 0)
         extended = np.column_stack([coefficients, np.ones(n_draws)])
@@ -110,7 +110,7 @@ class Likelihood:
 class ShardedLikelihood:
     """The sum of the shards' likelihoods. One of its coordinates is ``unit`` of theirs."""
 
-    shards: Shards[Any]
+    shards: Shards[Likelihood]
     canonical: bool
     unit: float = 1.0
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,18 +66,25 @@ class AbsorbedLeastSquaresFit(AbsorbedFit, LeastSquaresFit):
     statistic: Regression
 
 
-def _cross_products(design: Design) -> tuple[Pooled, ...] | None:
-    """Of the columns and the response. With weights w: under w, under w² for CR2, and under none for the guard."""
+class CrossProducts(NamedTuple):
+    """Those of the columns and the response. Only a weighted fit has the last two."""
+
+    own: Pooled  # under the fit's weights, if any
+    under_squared_weights: Pooled | None = None  # for CR2
+    unweighted: Pooled | None = None  # for the guard
+
+
+def _cross_products(design: Design) -> CrossProducts | None:
     if not len(design.index):
         return None
     try:
         pooled = Pooled.of(design.values, design.weights)
         if design.weights is None:
-            return (pooled,)
+            return CrossProducts(pooled)
         # Scaled, so that squaring cannot take the weights out of range.
         largest = design.weights.max()
         squared = Pooled.of(design.values, (design.weights / largest) ** 2)
-        return pooled, Pooled(squared.shift, squared.factor * largest), Pooled.of(design.values)
+        return CrossProducts(pooled, Pooled(squared.shift, squared.factor * largest), Pooled.of(design.values))
     except OverflowError as error:
         raise too_large([*design.names, design.response_name][error.args[0]]) from None
 
@@ -110,13 +117,13 @@ class Solution:
     def __init__(
         self,
         sample: Sample,
-        products: tuple[Pooled, ...],
+        products: CrossProducts,
         variation: Variation,
         n_absorbed: int = 0,
         n_counted: int = 0,
     ) -> None:
         self.sample, self.products, self.variation = sample, products, variation
-        self.basis, self.is_weighted = Basis(products[0]), len(products) > 1
+        self.basis, self.is_weighted = Basis(products.own), products.unweighted is not None
         self.parameters = ParameterCount(len(self.basis.kept), n_absorbed, n_counted)
         self.df_resid = self.parameters.df_resid(sample.nobs)
         if self.df_resid < 1:
@@ -127,9 +134,10 @@ class Solution:
     @property
     def omega(self) -> Array:
         """Q′WQ, for a weighted fit."""
-        return self._unweighted_products(self.products[1])[:-1, :-1]
+        assert self.products.under_squared_weights is not None
+        return self._whitened_products(self.products.under_squared_weights)[:-1, :-1]
 
-    def _unweighted_products(self, other: Pooled) -> Array:
+    def _whitened_products(self, other: Pooled) -> Array:
         """The cross-products of [Q, e]/√w, under the weights with which the same rows gave ``other``."""
         short = other.factor[:, [0, *(j + 1 for j in self.basis.kept), -1]] @ self.basis.to_rows
         return short.T @ short
@@ -141,8 +149,8 @@ class Solution:
             "n_extra_loadings": n_extra_loadings,
             "is_exact": may_be_exact and basis.ssr <= 1e-24 * basis.centered_tss,
         }
-        if self.is_weighted and basis.kept:
-            unweighted_ssr = self._unweighted_products(self.products[2])[-1, -1]
+        if self.products.unweighted is not None and basis.kept:
+            unweighted_ssr = self._whitened_products(self.products.unweighted)[-1, -1]
             rows = whitened.map(_unweighted, self.omega)
             guard = ResidualGuard(rows, np.asarray(sample.nobs), sample.way_sizes, unweighted_ssr, facts)
             options["guard"] = WeightedGuard(guard, self.omega)
@@ -158,7 +166,7 @@ class Solution:
             "params": self.basis.params[regressors.reported],
             "to_params": self.basis.to_params[regressors.reported],
             "varies_within_groups": self.variation[0] > 0,
-            "mean_weight": self.products[0].total_weight / self.sample.nobs,
+            "mean_weight": self.products.own.total_weight / self.sample.nobs,
         }
 
 
@@ -184,7 +192,7 @@ def least_squares(
     products, variation = designs.defer(_cross_products), designs.defer(_variation)
     sample = Sample.of(designs)
     assert products.value is not None and variation.value is not None
-    solution = Solution(sample, products.value, variation.value)
+    solution = Solution(sample, CrossProducts(*products.value), variation.value)
     basis = solution.basis
     whitened: Shards[Any]
     if solution.is_weighted:
@@ -193,10 +201,12 @@ def least_squares(
         whitened, n_extra_loadings = designs.map(_whiten, basis), 0
     statistic = solution.statistic(whitened, n_extra_loadings, perfect_is_exact)
 
-    pairs, dummies, dynamics = whitened.defer(residual_pairs), list[Grouping](), list[Dynamics]()
-    if designs.in_memory and (dummies := conversation_effects.spanned_groupings(designs.only(), whitened.only())):
+    dummies = conversation_effects.spanned_groupings(designs.only(), whitened.only()) if designs.in_memory else []
+    if dummies:
         pairs = designs.defer(conversation_effects.residual_pairs_with_levels, basis, dummies[0])
         dynamics = _dynamics(designs.only(), basis, dummies, allow_dynamic)
+    else:
+        pairs, dynamics = whitened.defer(residual_pairs), []
     return LeastSquaresFit(
         designs=designs,
         statistic=statistic,

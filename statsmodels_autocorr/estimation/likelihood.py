@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from statsmodels.genmod import families
@@ -72,10 +72,11 @@ class Start:
 
     @classmethod
     def of(cls, designs: Shards[Design], coding: Coding | None, allow_dynamic: bool = True) -> "Start":
-        """Only a model's first start needs to refuse a lagged response."""
+        """A lagged response is allowed by default, since a restart on fewer rows or columns need not check again."""
         sums = designs.defer(_response_sums)
         linear_fit = least_squares(designs, coding, allow_dynamic=allow_dynamic)
-        return cls(linear_fit, ResponseSums(*sums.value))  # type: ignore[misc]
+        assert sums.value is not None
+        return cls(linear_fit, ResponseSums(*sums.value))
 
     @property
     def root_mean_square(self) -> float:
@@ -215,10 +216,10 @@ def _scales(likelihood: Likelihood) -> Array:
         return np.array([(prior * score / weight) @ score, (prior * weight * linear) @ linear])
 
 
-def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[Any], int]:
+def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[WorkingRegression], int]:
     """The working regression at the estimates, and the iterations that it took."""
     fit, level = start.linear_fit, start.level(family.link)
-    likelihoods: Shards[Any] = fit.designs.map(_at_start, family, fit.basis, level, fit.total_weight)
+    likelihoods = cast(Shards[Likelihood], fit.designs.map(_at_start, family, fit.basis, level, fit.total_weight))
 
     scales, p = likelihoods.defer(_scales), len(fit.basis.kept)
     score, information = likelihoods.sum(methodcaller("derivatives", np.zeros((1, p)), None))
@@ -236,9 +237,8 @@ def _newton(start: Start, family: Family, maxiter: int) -> tuple[Shards[Any], in
             f"The fit did not converge in {maxiter} iterations. Raise maxiter, or choose a link that keeps the mean "
             "in range, such as the log."
         )
-    return likelihoods.map(
-        WorkingRegression.at, objective.unit * solutions[0, :, 0], objective.unit * steps[0]
-    ), iterations
+    estimates, last_step = objective.unit * solutions[0, :, 0], objective.unit * steps[0]
+    return likelihoods.map(WorkingRegression.at, estimates, last_step), iterations
 
 
 def _unidentified(names: list[str], rows: Pooled | None) -> list[str]:

@@ -12,7 +12,7 @@ from ..data.panel import Sequences
 from ..inference.autocorrelation import adjacent_sums, lag_one_sums
 from ..inference.whitened_rows import WhitenedRows
 
-# A column that every series has the same values of at this many first turns is taken to count turns.
+# A column is taken to count turns if all series agree on its value at each of this many first turns.
 FIRST_TURNS = 3
 
 
@@ -56,7 +56,8 @@ def metric_sums(design: Design) -> MetricSums | None:
     values, sequences = metric_series(design, design.response_name if design.metric is None else design.metric)
     default = lag_one_sums(values, sequences) if len(values) else np.zeros(2)
     sequences = design.panel.sequences
-    by_column, found = np.zeros((len(design.names), 2)), [(Counter[float](),) * (FIRST_TURNS + 2)] * len(design.names)
+    not_looked_at = (Counter[float](),) * (FIRST_TURNS + 2)
+    by_column, found = np.zeros((len(design.names), 2)), [not_looked_at] * len(design.names)
     if design.metric is None and len(few_values(design.response, 2)) <= 2:
         for j, column in enumerate(map(sequences.arrange, design.regressors)):
             by_column[j], found[j] = lag_one_sums(column, sequences), _few_values(column, sequences)

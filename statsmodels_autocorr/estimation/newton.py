@@ -51,9 +51,10 @@ def maximise(
 
     A draw with separation stops once the information along its step has vanished, and so comes out singular.
     """
-    solutions = solve(start[1], start[0])
-    position, steps = np.zeros_like(start[0]), solutions[..., 0].copy()
-    slope, curvature = np.vecdot(start[0], steps), _curvature(start[1], steps)  # both along each draw's step
+    score, information = start
+    solutions = solve(information, score)
+    position, steps = np.zeros_like(score), solutions[..., 0].copy()
+    slope, curvature = np.vecdot(score, steps), _curvature(information, steps)  # both along each draw's step
     active, was_halved, iteration = np.arange(len(steps)), np.zeros(len(steps), bool), 0
     with np.errstate(all="ignore"):
         while iteration < max_iterations:
@@ -72,7 +73,8 @@ def maximise(
             just_past = (slope_after >= -slope[active] / 2) & (_curvature(information, step) >= 0.3 * curvature[active])
             too_small_to_tell = np.isfinite(slope_after) & (curvature[active] < tolerance)
             risen = (slope_after >= 0) | just_past | too_small_to_tell
-            moved, halved, was_halved[active] = active[risen], active[~risen], ~risen
+            moved, halved = active[risen], active[~risen]
+            was_halved[active] = ~risen
 
             steps[halved] /= 2
             slope[halved] /= 2

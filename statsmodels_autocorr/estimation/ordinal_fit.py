@@ -46,7 +46,8 @@ class SlopesAndThresholds(Regressors):
 
     @property
     def reported(self) -> list[int]:
-        return [*range(1, self.n_slopes + 1), *[0] * len(self.thresholds)]
+        """The slopes' columns, and then the constant's once for each threshold."""
+        return list(range(1, self.n_slopes + 1)) + [0] * len(self.thresholds)
 
     @cached_property
     def names(self) -> list[str]:
@@ -142,9 +143,10 @@ def _maximise(latent: Latent, ratings: Ratings, maxiter: int) -> tuple[OrdinalLi
 
 def _heading_for_certainty(likelihood: OrdinalLikelihood, params: Array, last_step: Array) -> Array:
     """The rows, in the design's order, whose own category's probability is still on its way to 1."""
-    (below, above), suspects = likelihood.bounds(params), np.zeros(len(likelihood.ratings.order), bool)
+    below, above = likelihood.bounds(params)
     next_below, next_above = likelihood.bounds(params + last_step)
     moving = (next_above - above > STILL_MOVING) | (below - next_below > STILL_MOVING)
+    suspects = np.zeros(len(moving), bool)
     suspects[likelihood.ratings.order[moving]] = likelihood.latent.probability(below[moving], above[moving]) > 1 - 1e-4
     return suspects
 
@@ -188,12 +190,14 @@ def _whitened_rows(likelihood: OrdinalLikelihood, codes: Array, columns: Array, 
     With w = w_a + w_b and t = w_a/w, the information is w zz′ + (c + wt(1 − t)) dd′. Here z is the gradient of
     ta + (1 − t)b, a point inside the category, and d is that of its width a − b.
     """
-    (slopes, cuts), (n, p), width = likelihood.split(likelihood.origin), columns.shape, len(likelihood.origin) + 1
+    slopes, cuts = likelihood.split(likelihood.origin)
+    n, p = columns.shape
+    row_length = len(likelihood.origin) + 1  # the whitened coordinates and a residual
     slope_axes, cut_axes = likelihood.axes[:p], np.pad(likelihood.axes[p:], ((1, 1), (0, 0)))
     width_axes = np.diff(cut_axes, axis=0)
-    padded = np.zeros((2 * n + 1, width))
-    for span in spans(n, max(CACHE // width, 256)):
-        rows, k = padded[:-1].reshape(n, 2, width)[span], codes[span]
+    padded = np.zeros((2 * n + 1, row_length))
+    for span in spans(n, max(CACHE // row_length, 256)):
+        rows, k = padded[:-1].reshape(n, 2, row_length)[span], codes[span]
         terms = likelihood.latent.terms(columns[span] @ slopes + offset[span], cuts[k], cuts[k + 1])
         weight = np.maximum(terms.upper_weight + terms.lower_weight, newton.LEAST_WEIGHT)
         share = terms.upper_weight / weight
@@ -239,7 +243,8 @@ def _log_likelihood(likelihood: OrdinalLikelihood, params: Array) -> float:
 def _null_log_likelihood(latent: Latent, ratings: Ratings) -> float:
     if not ratings.offset.any():
         return float(ratings.counts @ np.log(ratings.counts / ratings.counts.sum()))
-    return _log_likelihood(*_maximise(latent, replace(ratings, columns=ratings.columns[:0]), newton.MAX_ITERATIONS)[:2])
+    likelihood, params, _, _ = _maximise(latent, replace(ratings, columns=ratings.columns[:0]), newton.MAX_ITERATIONS)
+    return _log_likelihood(likelihood, params)
 
 
 def _fit_at(

@@ -85,7 +85,8 @@ class OrdinalLikelihood:
     def derivatives(self, coefficients: Array, counts: Array | None) -> tuple[Array, Array]:
         """The score and the observed information of each draw; NaN where its thresholds are out of order."""
         slopes, cuts = self.split(self.origin + coefficients @ self.axes.T)
-        (n_draws, p), n_categories = slopes.shape, len(self.ratings.counts)
+        n_draws, p = slopes.shape
+        n_categories = len(self.ratings.counts)
         present = np.ones((n_draws, n_categories), bool) if counts is None else self.present(counts)
         places = _cuts_in_use(present)
         lower, upper = cuts[np.arange(n_draws)[:, None], places]
@@ -111,7 +112,8 @@ class OrdinalLikelihood:
 
     def _sums(self, slopes: Array, lower: Array, upper: Array, counts: Array | None) -> tuple[RatingTerms, Array]:
         """Each of the terms times [x, 1], summed by draw and category; and Σ(w_a + w_b)xx′ by draw."""
-        (n_draws, p), ratings = slopes.shape, self.ratings
+        n_draws, p = slopes.shape
+        ratings = self.ratings
         paired = n_draws > max(p, 8) and p <= newton.MAX_PAIRED_COLUMNS
         first, second = np.triu_indices(p) if paired else ((), ())
         sums = np.zeros((len(RatingTerms._fields), *lower.shape, p + 1))
@@ -143,7 +145,8 @@ def _cuts_in_use(present: Array) -> Array:
     n_categories = present.shape[1]
     own_upper = np.where(present, np.arange(1, n_categories + 1), 0)
     highest_so_far = np.maximum.accumulate(own_upper, axis=1)
-    lower = np.column_stack([np.zeros(len(present), int), highest_so_far[:, :-1]]) * present
+    highest_before = np.column_stack([np.zeros(len(present), int), highest_so_far[:, :-1]])
+    lower = np.where(present, highest_before, 0)
     upper = np.where(present & (own_upper < highest_so_far[:, -1:]), own_upper, n_categories)
     return np.stack([lower, upper])
 

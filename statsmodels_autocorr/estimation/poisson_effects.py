@@ -30,6 +30,8 @@ from .working import working_basis, working_statistic
 
 # Newton's method stops after a step that moves no row's log mean by more than this. The next would be its square.
 LAST_STEP = 1e-4
+# No step raises a log mean by more than this.
+LONGEST_RISE = 10
 # The share of a step's effects that may be left unsolved.
 STEP_PRECISION = 1e-5
 # A step that lowers some zeros' means, and moves nothing else by more than this, could be repeated for ever.
@@ -94,9 +96,9 @@ def _mean(linear: Array) -> Array:
 
 def _start(design: Design, factors: Factors) -> Array:
     """The log means with β = 0, after one round of scaling each level's sum to the response's."""
-    linear = np.zeros(len(design.index)) + design.offset
-    mean = np.exp(np.maximum(linear - linear.max(), -300))
-    start = linear - linear.max()
+    offset = np.broadcast_to(design.offset, len(design.index))
+    start = offset - offset.max()
+    mean = np.exp(np.maximum(start, -300))
     for factor in reversed(factors.needed):
         scale = factor.sum(design.response) / factor.sum(mean)
         mean *= factor.spread(scale)
@@ -122,12 +124,13 @@ def _newton_step(columns: Array, response: Array, mean: Array, factors: Factors)
 
 def _climb(response: Array, linear: Array, mean: Array, step: Array) -> tuple[Array, Array]:
     """η and μ after as much of the step as raises the log-likelihood Σ(yη − μ), up to its rounding."""
-    step = step * min(1, 10 / max(step.max(), 1))
+    if (highest := step.max()) > LONGEST_RISE:
+        step = step * (LONGEST_RISE / highest)
     for _ in range(40):
         change = mean * np.expm1(step)
         if response @ step - change.sum() >= -1e-12 * (response @ abs(step)):
             break
-        step /= 2
+        step = step / 2
     linear = linear + step
     return linear, _mean(linear)
 
@@ -151,7 +154,9 @@ def _maximise(linear_fit: AbsorbedLeastSquaresFit, maxiter: int) -> tuple[Array,
     raise ValueError(f"The fit did not converge in {maxiter} iterations. Raise maxiter.")
 
 
-def _without(linear_fit: AbsorbedLeastSquaresFit, separated: Array) -> tuple[AbsorbedLeastSquaresFit, Separation]:
+def _without_separated(
+    linear_fit: AbsorbedLeastSquaresFit, separated: Array
+) -> tuple[AbsorbedLeastSquaresFit, Separation]:
     remaining = linear_fit.designs.only().recoded(~separated)
     refitted = least_squares(Shards(remaining), remaining.coding, allow_dynamic=True)
     assert isinstance(refitted, AbsorbedLeastSquaresFit)
@@ -179,7 +184,7 @@ def poisson_with_effects(
     separations: list[Separation] = []
     linear, separated, iterations = _maximise(linear_fit, maxiter)
     while separated.any():
-        linear_fit, separation = _without(linear_fit, separated)
+        linear_fit, separation = _without_separated(linear_fit, separated)
         separations.append(separation)
         linear, separated, iterations = _maximise(linear_fit, maxiter)
 

@@ -31,9 +31,10 @@ ANY_RHO = Axis((-2, -1.1, -0.4, 0, 0.4, 0.9, 1.5, 2.2, 3.2, 5), -7, 12)
 POSITIVE_RHO = Axis((0.1, 0.4, 0.9, 1.5, 2.2, 3.2, 5), 0, 12)
 ANY_LEVEL = Axis((0, 0.4, 1, 2, 3.2, 5, 8, 13, 20), 0, 40)
 ZERO = Axis((0,), 0, 0)
-# Shares of a sum of squares that lie within series: above the first a column varies there, and under the second the
-# residuals are rounding.
-VARIES, NO_ERRORS = 1e-14, 1e-22
+# A column varies within series if more than this share of its sum of squares lies there.
+VARIES = 1e-14
+# The residuals within series are rounding if less than this share of their sum of squares lies there.
+NO_ERRORS = 1e-22
 
 
 class NoVariationError(ValueError):
@@ -65,10 +66,10 @@ class SeriesSums:
         has_gap = np.bincount(gap_series, minlength=len(ends)) > 0
         self.sizes, self.counts, self.means, self.ends = _condensed(sequences.sizes, means, first + last, has_gap)
         # The series with gaps come first. A column for each kind of gap holds their numbers of edges, or sums there.
-        place, n_series, shape = (np.cumsum(has_gap) - 1)[gap_series], len(self.sizes), (len(gap_steps),)
-        self.gap_counts = sparse.csr_array((np.full(len(gaps), 2.0), (place, gap_kinds)), (n_series, *shape))
+        place, n_series, n_kinds = (np.cumsum(has_gap) - 1)[gap_series], len(self.sizes), len(gap_steps)
+        self.gap_counts = sparse.csr_array((np.full(len(gaps), 2.0), (place, gap_kinds)), (n_series, n_kinds))
         cells = (np.arange(self.width)[:, None] * n_series + place).ravel(), np.tile(gap_kinds, self.width)
-        self.gap_sums = sparse.csr_array(((before + after).ravel(), cells), (self.width * n_series, *shape))
+        self.gap_sums = sparse.csr_array(((before + after).ravel(), cells), (self.width * n_series, n_kinds))
 
     def _edge_weights(self, rho: Array) -> Array:
         """h for each ρ: at the ends of a series, and then at each length of gap."""
@@ -186,7 +187,7 @@ def _estimate(sums: SeriesSums, sequences: Sequences, correlation: str) -> Maxim
     return Maximum(covariance, deviance * sums.nobs, sums.nobs - n_columns, converged)
 
 
-def _separated(deviations: Array) -> Array:
+def _stabilising_change(deviations: Array) -> Array:
     """A change of [Q, e], of determinant ±1, after which no digits are lost however large the levels are.
 
     Directions of Q that vary within series are turned apart from those that do not, and e loses what the former
@@ -232,7 +233,7 @@ def reml(rows: Array, sequences: Sequences, correlation: str = "ar1") -> Restric
         raise NoVariationError
     means = np.add.reduceat(rows, sequences.starts, axis=-1) / sequences.sizes
     deviations = rows - np.repeat(means, sequences.sizes, axis=-1)
-    change = _separated(deviations)
+    change = _stabilising_change(deviations)
     change[-1] /= length
     sums = SeriesSums(change @ means, change @ deviations, sequences)
     covariance, deviance, df_scale, converged = _estimate(sums, sequences, correlation)

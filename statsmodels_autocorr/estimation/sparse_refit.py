@@ -21,7 +21,7 @@ MAX_CONDITION = 300
 
 
 def _coordinates(rows: WorkingRows) -> tuple[Array, Array]:
-    """Each column's root information, and the matrix that whitens the coefficients of the columns over it."""
+    """Each column's root information, and the matrix that whitens the coefficients of the columns divided by it."""
     whiten = np.linalg.inv(rows.basis.to_params)
     lengths = np.linalg.norm(whiten, axis=0)
     return lengths, whiten / lengths
@@ -58,9 +58,8 @@ class SparseLikelihood:
             with np.errstate(all="ignore"):
                 u, w = repeated_score_and_weight(self.family, self.response[:, None], linear, repeats)
             score[draws] = (self.weighted @ u).T
-            information[draws, self.first, self.second] = information[draws, self.second, self.first] = (
-                self.pairs @ w
-            ).T
+            by_pair = (self.pairs @ w).T
+            information[draws, self.first, self.second] = information[draws, self.second, self.first] = by_pair
         return score, information
 
 
@@ -69,10 +68,8 @@ class SparseRefit(NewtonRefit):
         rows = self.statistic.shards.only()
         lengths, whiten = _coordinates(rows)
         likelihood = SparseLikelihood(rows, lengths, units)
-        solutions = []
+        tolerance, solutions = newton.draw_tolerance(likelihood, self.scale), []
         for counts in batches:
             start = likelihood.derivatives(np.zeros((len(counts), len(lengths))), counts)
-            solutions.append(
-                newton.maximise(likelihood, start, counts, newton.draw_tolerance(likelihood, self.scale))[0]
-            )
+            solutions.append(newton.maximise(likelihood, start, counts, tolerance).solutions)
         return whiten @ np.concatenate(solutions)

@@ -115,26 +115,36 @@ def diagnose(
     """
     names, roles = as_names(metrics, "metrics"), Roles(groups, time, series, subset=subset)
     shards = read_frames(data, roles, names, "metrics", in_time_order=True).map(ArrangedColumns.of, roles)
-    n_groups, levels = shards.sum(_levels, names) or (0, [])
+    n_groups, by_shard = shards.sum(_tallies, names) or (0, [])
     check_conversations(n_groups)
-    counts, means = _counts_and_means(np.array(levels))
+    counts, means = _counts_and_means(np.array(by_shard))
     sums = shards.sum(_dependence_sums, names, counts, means)
     rows = [_describe(DependenceSums(*each), int(n)) for each, n in zip(sums, counts, strict=True)]
     return Diagnosis(pd.DataFrame(rows, pd.Index(names, name="metric", tupleize_cols=False), COLUMNS))
 
 
-def _levels(columns: ArrangedColumns, names: list[Hashable]) -> tuple[int, list[list[tuple[int, float, float, float]]]]:
-    """The number of conversations, and each metric's count, total, least and greatest value."""
-    levels = []
+class Tally(NamedTuple):
+    """One metric in one shard."""
+
+    n: int
+    total: float
+    least: float
+    greatest: float
+
+
+def _tallies(columns: ArrangedColumns, names: list[Hashable]) -> tuple[int, list[list[Tally]]]:
+    """The number of conversations, and each metric's tally. The outer list joins those of the shards."""
+    tallies = []
     for name in names:
         values = columns.read([name])[0]
         values = values[~np.isnan(values)]
-        levels.append((len(values), values.sum(), values.min(initial=np.inf), values.max(initial=-np.inf)))
-    return len(columns.panel.groups), [levels]
+        tallies.append(Tally(len(values), values.sum(), values.min(initial=np.inf), values.max(initial=-np.inf)))
+    return len(columns.panel.groups), [tallies]
 
 
-def _counts_and_means(levels: Array) -> tuple[Array, Array]:
-    counts, totals, least, greatest = levels.T
+def _counts_and_means(tallies: Array) -> tuple[Array, Array]:
+    """Each metric's, from an array of shards × metrics × the fields of ``Tally``."""
+    counts, totals, least, greatest = tallies.T
     counts = counts.sum(axis=1)
     # Within the range, so that a constant has itself for a mean, and not a rounding of itself.
     return counts, np.clip(ratio(totals.sum(axis=1), counts), least.min(axis=1), greatest.max(axis=1))

@@ -21,7 +21,8 @@ from ..shards import Shards
 class PairRows:
     """One pair on the rows where both columns are present, which come in series and time order."""
 
-    # One row each: the constant, the covariates, the label and the metric. The first two kinds are orthogonal to all.
+    # One row each: the constant, the covariates, the label and the metric. The constant and each covariate are
+    # orthogonal to every other row.
     variables: Array
     panel: Panel
     response: ResponseFacts  # of the metric

@@ -92,7 +92,8 @@ class PairTests:
                 self._test_robustly(chosen, fit)
             self._note_refusals()
             # A pair that this model cannot test stays out of the pooled adjustment too.
-            columns["p_naive"][np.isnan(columns["r"])] = columns["p_chelton"][np.isnan(columns["r"])] = np.nan
+            refused = np.isnan(columns["r"])
+            columns["p_naive"][refused] = columns["p_chelton"][refused] = np.nan
         unfitted = np.isnan(columns["r"])
         controls = "within conversations" if self.settings.within else "given covar"
         self._set_aside(unfitted & (pairs.df_resid(pairs.n_covariates) < 1), "too few turns")

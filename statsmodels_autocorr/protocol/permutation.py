@@ -20,8 +20,10 @@ from ..report.text import paragraph
 from ..shards import total
 from .arranged_columns import ArrangedColumns, ColumnNames, as_names
 
-# A block of conversations closes at this ratio of lengths, once it has the fewest members, or at the most.
-LENGTH_RATIO, FEWEST, MOST = 1.25, 4, 50
+# Labels are swapped within blocks of conversations whose lengths differ by at most this ratio.
+LENGTH_RATIO = 1.25
+# These limits on a block's size come before that ratio.
+SMALLEST_BLOCK, LARGEST_BLOCK = 4, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -209,7 +211,8 @@ def _length_blocks(lengths: Array) -> list[slice]:
     edges = [0]
     while edges[-1] < len(lengths):
         similar = int(np.searchsorted(lengths, lengths[edges[-1]] * LENGTH_RATIO, "right"))
-        stop = min(max(similar, edges[-1] + FEWEST), edges[-1] + MOST)
+        stop = min(max(similar, edges[-1] + SMALLEST_BLOCK), edges[-1] + LARGEST_BLOCK)
+        # A last conversation would have none to swap with, so it joins this block.
         edges.append(stop if stop < len(lengths) - 1 else len(lengths))
     return list(map(slice, edges, edges[1:]))
 
