@@ -94,7 +94,8 @@ class Source:
             spec = list(spec.T)
         elif not isinstance(spec, list | tuple) or spec in self or (len(spec) == len(self) and spec[0] not in self):
             spec = [spec]
-        elif len(spec) > 8:
+        elif len(spec) > 8 and not any(each in self or is_list_like(each) for each in spec[:8]):
+            # Values, but not one a row: the error should give their number, and not call the first an unknown column.
             spec = [np.asarray(spec)]
         return list(spec)
 

@@ -280,3 +280,15 @@ def test_an_aliased_column_can_still_be_the_metric(df):
     with pytest.warns(AliasedTermWarning):
         rho1 = numbers(df.assign(copy=2 * df.x), "metric ~ x + copy", metric="copy")[4]
     assert rho1 == approx(numbers(df, "x ~ metric")[4])
+
+
+def test_a_long_list_of_variables_is_not_taken_for_values(df):
+    controls = pd.DataFrame(np.random.default_rng(0).normal(size=(len(df), 10))).add_prefix("c")
+    df, names = df.join(controls).dropna(subset="label"), list(controls)
+    residuals = [plain.ols(f"{name} ~ {' + '.join(names)}", df).fit().resid for name in ("metric", "label")]
+    for covar in (names, [df[name] for name in names]):
+        assert smf.corr("metric ~ label", df, groups="conv", covar=covar).fit().r == approx(
+            np.corrcoef(residuals)[0, 1]
+        )
+    with pytest.raises(ValueError, match=r"one value for each .* not \(20,\)"):
+        smf.ols("metric ~ label", df, groups=list(range(20)))
