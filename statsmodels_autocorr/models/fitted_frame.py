@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from statsmodels.base.model import Model
 
 from ..arrays import Array
@@ -34,7 +35,12 @@ def kept_rows(model: Model) -> tuple[Array, int]:
 
 
 def locate(model: Model, data: Frame | None, groups: Variables) -> Located:
-    (places, n_given), labels = kept_rows(model), model.data.row_labels
+    """The frame with the rows that ``groups`` covers, and the model's places in it."""
+    places, n_given = kept_rows(model)
+    labels = model.data.row_labels
+    if isinstance(groups, list | tuple) and len(groups) <= 2:
+        # These are the ways of clustering, and one that is given as values shows which rows they cover.
+        groups = next(filter(is_list_like, groups), None)
     frame = getattr(model.data, "frame", None) if data is None else data
     if frame is None:
         return _without_frame(places, n_given, labels, groups)
