@@ -205,6 +205,11 @@ def plain(values: pd.Series) -> pd.Series:
     return pd.Series(values.to_numpy(float, na_value=np.nan), index=values.index, name=values.name)
 
 
+def largest_integer(values: pd.Series) -> int:
+    """The largest size of an integer column's values; 0 for any other column."""
+    return max(int(values.max()), -int(values.min())) if values.dtype.kind in "iu" and values.notna().any() else 0
+
+
 def numbers(values: pd.Series, role: str) -> Array:
     """A column that must hold finite numbers or gaps, as floats."""
     if isinstance(values.dtype, pd.CategoricalDtype):

@@ -17,7 +17,7 @@ from ..exceptions import OptionError
 from ..hints import Frame, Variables
 from ..options import check_count, check_flag
 from .panel import Keys, Panel
-from .source import Source, cut, numbers, plain
+from .source import Source, cut, largest_integer, numbers, plain
 from .spacing import Spacing
 
 TimeStep: TypeAlias = float | timedelta | np.timedelta64 | Literal["rows"] | None
@@ -182,13 +182,12 @@ def on_rows(name: str, values: pd.Series, placed: Array, panel: Panel, /, *args:
         own = list(inspect.signature(ARITHMETIC[name]).parameters)[2:]
         raise OptionError(f"In a formula, {name}() takes {', '.join(['a column', *own])}: {error}.") from error
     result = np.full(len(values), np.nan)
-    is_long_id = values.dtype.kind in "iu" and values.notna().any() and values.max() >= 2**53
-    if name != "lag" or not (is_long_id or plain(values).dtype.kind not in "biuf"):
-        result[placed] = _within_series(
-            name, numbers(cut(values, placed), f"The argument of {name},"), panel, *args, **options
-        )
+    is_long_id = largest_integer(values) >= 2**53
+    if name != "lag" or (plain(values).dtype.kind in "biuf" and not is_long_id):
+        floats = numbers(cut(values, placed), f"The argument of {name},")
+        result[placed] = _within_series(name, floats, panel, *args, **options)
         return pd.Series(result, name=values.name, copy=False)
-    # Anything but a number is lagged by way of its row's number.
+    # What a float cannot hold is lagged by way of its row's number.
     rows = np.where(values.notna(), np.arange(len(values)), np.nan)
     result[placed] = _within_series(name, cut(rows, placed), panel, *args, **options)
     source = values.convert_dtypes() if is_long_id else values

@@ -186,3 +186,8 @@ def test_series_under_two_way_clustering(df, groups, series, sequence):
     df = df.assign(user=df.conv % 10, problem=df.conv % 7)
     long = pd.concat([df.assign(judge="A"), df.assign(judge="B", x=df.metric)], ignore_index=True)
     assert sma.lag(long, "x", groups=groups, series=series, time="turn").equals(long.groupby(sequence).x.shift())
+
+
+def test_the_lag_of_long_negative_ids_is_exact():
+    ids = [-(2**60) - k for k in range(3)]
+    assert sma.lag({"conv": [1, 1, 1], "id": ids}, "id", groups="conv")[1:].tolist() == ids[:2]

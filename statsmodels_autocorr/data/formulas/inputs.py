@@ -15,7 +15,7 @@ from ...arrays import Array, all_finite
 from ...compat import learn_state, without_gaps
 from .. import transforms
 from ..panel import Panel
-from ..source import Source, check_finite, cut, not_numbers, plain
+from ..source import Source, check_finite, cut, largest_integer, not_numbers, plain
 from . import syntax
 from .engines import Column, Columns, DesignError
 from .formula import Formula
@@ -193,18 +193,13 @@ def as_text_or_numbers(values: pd.Series) -> pd.Series:
     return values
 
 
-def _largest(values: pd.Series) -> int:
-    """The largest size of an integer column's values; 0 for any other column."""
-    return max(int(values.max()), -int(values.min())) if values.dtype.kind in "iu" and values.notna().any() else 0
-
-
 def _may_overflow(values: pd.Series, degree: float) -> bool:
-    return _largest(values).bit_length() * degree > 60
+    return largest_integer(values).bit_length() * degree > 60
 
 
 def computable(formula: Formula, name: str, values: pd.Series) -> pd.Series:
     """A column in a type on which arithmetic and comparisons are safe."""
-    largest = _largest(values)
+    largest = largest_integer(values)
     if name in formula.degrees and (largest > 2**12 or _may_overflow(values, formula.degrees[name])):
         # Powers of large integers overflow without a word.
         return plain(values).astype(float)
