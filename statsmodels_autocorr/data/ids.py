@@ -60,7 +60,7 @@ def stripped(ids: pd.Index) -> pd.Index:
 
 def check_types(ids: pd.Index, name: Hashable) -> None:
     """Refuse distinct ids whose type has merged or split them."""
-    if ids.dtype.kind == "f" and len(ids) and not abs(ids).max() < 2**53:
+    if ids.dtype.kind == "f" and len(ids) and not abs(ids).max() < (2**24 if ids.dtype.itemsize == 4 else 2**53):
         raise ValueError(
             f"{name!r} holds floats too large to tell neighbouring ids apart. Read it as text or with dtype='Int64'."
         )

@@ -292,3 +292,10 @@ def test_a_long_list_of_variables_is_not_taken_for_values(df):
         )
     with pytest.raises(ValueError, match=r"one value for each .* not \(20,\)"):
         smf.ols("metric ~ label", df, groups=list(range(20)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_ids_that_single_precision_has_merged_are_refused(df, dtype):
+    assert smf.ols("metric ~ label", df, groups=df.conv.astype(dtype)).fit().n_groups == df.dropna().conv.nunique()
+    with pytest.raises(ValueError, match="too large to tell"):
+        smf.ols("metric ~ label", df, groups=(df.conv + 2**25).astype("float32").astype(dtype))
