@@ -245,6 +245,8 @@ def paper_corpus(
     >>> len(corpus.data), len(corpus.metrics), int(corpus.truth.real.sum())
     (11639, 66, 40)
     """
+    if not (-1 < label_rho < 1 and 0 <= levels <= 1):
+        raise ValueError("label_rho must lie in (-1, 1), and levels in [0, 1].")
     generator, quantiles = np.random.default_rng(rng), (np.arange(202) + 0.5) / 202
     spread = optimize.brentq(lambda spread: paper_lengths(quantiles, spread).sum() - 11_639, 0.5, 2)
     lengths = np.diff(paper_lengths(quantiles, spread).cumsum().round(), prepend=0).astype(int)
@@ -255,7 +257,9 @@ def paper_corpus(
     }
     families = {f"{name}_{k + 1}": name for name, (_, count) in PAPER_FAMILIES.items() for k in range(count)}
     truth = pd.MultiIndex.from_product([families, labels], names=["metric", "label"]).to_frame(index=False)
-    effects, real = np.zeros(len(truth)), generator.choice(len(truth), check_count("n_real", n_real, 0), replace=False)
+    if check_count("n_real", n_real, 0) > len(truth):
+        raise ValueError(f"n_real must be at most the number of pairs, {len(truth)}, not {n_real}.")
+    effects, real = np.zeros(len(truth)), generator.choice(len(truth), n_real, replace=False)
     effects[real] = effect * generator.uniform(0.5, 1.5, n_real) * generator.choice([-1, 1], n_real)
     shifts = effects.reshape(len(families), -1) @ np.array(list(labels.values()))
     metrics = {

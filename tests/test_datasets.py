@@ -40,6 +40,12 @@ def test_refusals(options):
         datasets.conversations(**options)
 
 
+@pytest.mark.parametrize("options", [{"label_rho": 2}, {"levels": 2}, {"n_real": 199}])
+def test_paper_corpus_refusals(options):
+    with pytest.raises(ValueError, match="must"):
+        datasets.paper_corpus(**options)
+
+
 def test_the_benchmark_has_its_stated_pass_rates():
     rates = datasets.benchmark(20_000, 2).groupby(["model", "turn"]).passed.mean()
     for (model, turn), rate in rates.items():
