@@ -69,7 +69,7 @@ class Rows:
             ]
 
     def _numbers(self, spec: Any, role: str, chosen: Array) -> Array:
-        if isinstance(spec, float) or (isinstance(spec, int) and spec not in self.table):
+        if isinstance(spec, float | np.floating) or (isinstance(spec, int | np.integer) and spec not in self.table):
             spec = np.full(len(self.table), spec)
         column = self.table.values(spec, role)
         values = np.full(len(chosen), np.nan)

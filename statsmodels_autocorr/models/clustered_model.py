@@ -54,7 +54,8 @@ def caller_scope(eval_env: Scope) -> Mapping[str, Any]:
         return eval_env
     frame: Any = inspect.currentframe()
     for _ in range(depth_of_caller() + check_count("eval_env", eval_env, -1)):
-        frame = frame.f_back
+        if (frame := frame.f_back) is None:
+            raise OptionError(f"eval_env={eval_env} reaches beyond the outermost caller.")
     return {} if eval_env < 0 else ChainMap(frame.f_locals, frame.f_globals)
 
 

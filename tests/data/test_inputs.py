@@ -299,3 +299,14 @@ def test_ids_that_single_precision_has_merged_are_refused(df, dtype):
     assert smf.ols("metric ~ label", df, groups=df.conv.astype(dtype)).fit().n_groups == df.dropna().conv.nunique()
     with pytest.raises(ValueError, match="too large to tell"):
         smf.ols("metric ~ label", df, groups=(df.conv + 2**25).astype("float32").astype(dtype))
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.float32])
+def test_one_number_serves_as_every_rows_exposure(df, kind):
+    fitted = smf.poisson("label ~ 1", df, groups="conv", exposure=kind(2)).fit()
+    assert fitted.params["Intercept"] == approx(np.log(df.label.mean() / 2))
+
+
+def test_eval_env_beyond_the_outermost_caller(df):
+    with pytest.raises(ValueError, match="outermost caller"):
+        smf.ols("metric ~ label", df, groups="conv", eval_env=10_000)
