@@ -5,8 +5,8 @@ from ..models.clustered_model import Scope
 from ..models.correlation import Correlation
 from ..models.generalized import GLM, FamilyName, Logit, Probit
 from ..models.linear import OLS, WLS
-from ..models.mixed import mixedlm
-from ..models.ordinal import ordinal
+from ..models.mixed import MixedLM
+from ..models.ordinal import Ordinal
 from ..models.poisson import Poisson
 from ..options import with_checked_options
 
@@ -332,3 +332,99 @@ def corr(
     True
     """
     return Correlation.from_formula(**locals())
+
+
+@with_checked_options
+def mixedlm(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    correlation: str = "ar1",
+    re_formula: str | None = None,
+    vc_formula: dict[str, str] | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> MixedLM:
+    """A linear mixed model with a level for each series and AR(1) errors, fitted by REML.
+
+    It is often far more precise than ``ols``, and its tests are clustered, so they hold even if this covariance is
+    wrong. But it answers another question: how the metric moves when a term does. Lagged effects, and feedback from
+    the metric to a term, bias it. ``compare_pooled`` on the results tests the difference from ``ols``.
+
+    Parameters
+    ----------
+    formula, groups, time, series, metric, subset, missing, eval_env
+        As in :func:`ols`. A row that is dropped for a missing value leaves a gap, across which the errors'
+        correlation is ρ to the number of turns.
+    data : DataFrame
+        pandas or polars, with one row a turn.
+    correlation : {"ar1", "none"}
+        That of the errors within a series. "none" gives the plain random intercept.
+    re_formula, vc_formula : optional
+        Refused unless they ask for the intercept alone. The clustered errors already allow for random slopes.
+
+    Returns
+    -------
+    MixedLM
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(metric_rho=0.9, effect=0.1)
+    >>> res = smf.mixedlm("metric ~ label", df, groups="conv", time="turn").fit()
+    >>> round(res.rho, 1), bool(res.efficiency["label"] > 5)
+    (0.9, True)
+    """
+    return MixedLM.from_formula(**locals())
+
+
+@with_checked_options
+def ordinal(
+    formula: str,
+    data: Frame,
+    *,
+    groups: Variables,
+    time: Variables | None = None,
+    series: Variables | None = None,
+    metric: Variable | None = None,
+    subset: Variable | None = None,
+    link: str = "logit",
+    offset: Variable | None = None,
+    missing: str = "drop",
+    eval_env: Scope = 0,
+) -> Ordinal:
+    """Regression of an ordered rating, such as one from 1 to 5: P(y ≤ k) = F(τ_k − x′β) (McCullagh 1980).
+
+    The response is numbers, of which only the order counts, or an ordered Categorical, with at most 101 categories.
+    The thresholds τ take the place of the intercept. A positive coefficient means higher ratings.
+
+    Parameters
+    ----------
+    formula, data, groups, time, series, metric, subset, missing, eval_env
+        As in :func:`ols`.
+    link : {"logit", "probit"}
+        F is logistic, which makes exp(β) an odds ratio, or normal.
+    offset : str, Series or array_like, optional
+        Added to x′β.
+
+    Returns
+    -------
+    Ordinal
+
+    Examples
+    --------
+    >>> import statsmodels_autocorr as sma
+    >>> import statsmodels_autocorr.formula.api as smf
+    >>> df = sma.datasets.conversations(effect=0.5)
+    >>> df["rating"] = (df.metric + 3).round().clip(1, 5)
+    >>> res = smf.ordinal("rating ~ label", df, groups="conv").fit()
+    >>> res.thresholds.index.tolist()
+    ['1|2', '2|3', '3|4', '4|5']
+    """
+    return Ordinal.from_formula(**locals())

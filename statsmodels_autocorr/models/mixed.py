@@ -17,11 +17,10 @@ from ..estimation.fit import Fit
 from ..estimation.mixed_fit import MixedFit, mixed_fit
 from ..estimation.reml import CORRELATIONS
 from ..exceptions import OptionError
-from ..hints import Frame, Variable, Variables
-from ..options import check_choice, check_flag, with_checked_options
+from ..options import check_choice, check_flag
 from ..results.mixed_results import MixedAnalysis, MixedResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel, FittedParts, Scope
+from .clustered_model import ClusteredModel, FittedParts
 
 NO_SLOPES = (
     "The model takes no random slopes or further variance components, because the clustered errors already allow for "
@@ -103,53 +102,3 @@ class MixedLM(ClusteredModel[MixedResults], Model):
     def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> Array:
         """Xβ for any coefficients, with no series' level. By default X is the fit's."""
         return np.asarray(np.dot(self.exog if exog is None else exog, params))
-
-
-@with_checked_options
-def mixedlm(
-    formula: str,
-    data: Frame,
-    *,
-    groups: Variables,
-    time: Variables | None = None,
-    series: Variables | None = None,
-    metric: Variable | None = None,
-    subset: Variable | None = None,
-    correlation: str = "ar1",
-    re_formula: str | None = None,
-    vc_formula: dict[str, str] | None = None,
-    missing: str = "drop",
-    eval_env: Scope = 0,
-) -> MixedLM:
-    """A linear mixed model with a level for each series and AR(1) errors, fitted by REML.
-
-    It is often far more precise than ``ols``, and its tests are clustered, so they hold even if this covariance is
-    wrong. But it answers another question: how the metric moves when a term does. Lagged effects, and feedback from
-    the metric to a term, bias it. ``compare_pooled`` on the results tests the difference from ``ols``.
-
-    Parameters
-    ----------
-    formula, groups, time, series, metric, subset, missing, eval_env
-        As in :func:`ols`. A row that is dropped for a missing value leaves a gap, across which the errors'
-        correlation is ρ to the number of turns.
-    data : DataFrame
-        pandas or polars, with one row a turn.
-    correlation : {"ar1", "none"}
-        That of the errors within a series. "none" gives the plain random intercept.
-    re_formula, vc_formula : optional
-        Refused unless they ask for the intercept alone. The clustered errors already allow for random slopes.
-
-    Returns
-    -------
-    MixedLM
-
-    Examples
-    --------
-    >>> import statsmodels_autocorr as sma
-    >>> import statsmodels_autocorr.formula.api as smf
-    >>> df = sma.datasets.conversations(metric_rho=0.9, effect=0.1)
-    >>> res = smf.mixedlm("metric ~ label", df, groups="conv", time="turn").fit()
-    >>> round(res.rho, 1), bool(res.efficiency["label"] > 5)
-    (0.9, True)
-    """
-    return MixedLM.from_formula(**locals())

@@ -18,11 +18,10 @@ from ..estimation.least_squares import LeastSquaresFit
 from ..estimation.newton import MAX_ITERATIONS
 from ..estimation.ordinal_fit import OrdinalFit, check_columns, maximum_likelihood, regressors_of
 from ..exceptions import OptionError, UnavailableError
-from ..hints import Frame, Variable, Variables
-from ..options import check_choice, check_count, with_checked_options
+from ..options import check_choice, check_count
 from ..results.ordinal_results import OrdinalResults
 from ..shards import Shards
-from .clustered_model import ClusteredModel, FittedParts, Scope
+from .clustered_model import ClusteredModel, FittedParts
 
 STATSMODELS_LINKS = {type(stats.logistic): "logit", type(stats.norm): "probit"}
 
@@ -97,49 +96,3 @@ class Ordinal(ClusteredModel[OrdinalResults], Model):
         if isinstance(model.labels, pd.Index):
             return FittedParts(responses, per_row, options | {"levels": model.labels.tolist()})
         return FittedParts(dict.fromkeys(responses, model.labels[model.endog]), per_row, options)
-
-
-@with_checked_options
-def ordinal(
-    formula: str,
-    data: Frame,
-    *,
-    groups: Variables,
-    time: Variables | None = None,
-    series: Variables | None = None,
-    metric: Variable | None = None,
-    subset: Variable | None = None,
-    link: str = "logit",
-    offset: Variable | None = None,
-    missing: str = "drop",
-    eval_env: Scope = 0,
-) -> Ordinal:
-    """Regression of an ordered rating, such as one from 1 to 5: P(y ≤ k) = F(τ_k − x′β) (McCullagh 1980).
-
-    The response is numbers, of which only the order counts, or an ordered Categorical, with at most 101 categories.
-    The thresholds τ take the place of the intercept. A positive coefficient means higher ratings.
-
-    Parameters
-    ----------
-    formula, data, groups, time, series, metric, subset, missing, eval_env
-        As in :func:`ols`.
-    link : {"logit", "probit"}
-        F is logistic, which makes exp(β) an odds ratio, or normal.
-    offset : str, Series or array_like, optional
-        Added to x′β.
-
-    Returns
-    -------
-    Ordinal
-
-    Examples
-    --------
-    >>> import statsmodels_autocorr as sma
-    >>> import statsmodels_autocorr.formula.api as smf
-    >>> df = sma.datasets.conversations(effect=0.5)
-    >>> df["rating"] = (df.metric + 3).round().clip(1, 5)
-    >>> res = smf.ordinal("rating ~ label", df, groups="conv").fit()
-    >>> res.thresholds.index.tolist()
-    ['1|2', '2|3', '3|4', '4|5']
-    """
-    return Ordinal.from_formula(**locals())
