@@ -1,7 +1,7 @@
 """Clustered inference for turns within conversations, as statsmodels results."""
 
 from . import datasets, exceptions
-from .data.transforms import cumsum, diff, ewma, lag, rolling_mean
+from .data.frame_transforms import cumsum, diff, ewma, lag, rolling_mean
 from .inference.chelton import chelton_test, effective_n
 from .models.correlation import Correlation
 from .models.generalized import GLM, Logit, Probit

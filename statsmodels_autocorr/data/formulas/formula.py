@@ -11,6 +11,7 @@ import statsmodels.formula
 from pandas.api.types import is_list_like
 
 from .. import transforms
+from ..frame_transforms import FRAME_TRANSFORMS
 from ..source import Source, not_numbers
 from . import syntax
 from .engines import ENGINES, Columns, evaluate
@@ -119,7 +120,7 @@ class Formula:
                         raise ValueError(f"In {piece.text}, ^ is Python's bitwise XOR. Write a power as I(x**{power}).")
         for name in transforms.ARITHMETIC.keys() & called:
             theirs = self.namespace.pop(name, None)
-            if callable(theirs) and theirs not in transforms.FRAME_TRANSFORMS:
+            if callable(theirs) and theirs not in FRAME_TRANSFORMS:
                 raise ValueError(
                     f"In a formula, {name}() is the transform within conversations, but you have a function "
                     "of that name too. Rename yours."
