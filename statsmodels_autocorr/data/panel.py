@@ -1,6 +1,6 @@
 """Which rows belong together and in what order: the only place that reads groups, series and time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -202,6 +202,7 @@ class Sequences:
         return values
 
     def row(self, place: Any) -> Any:
+        """The row at a place of the layout, or the rows at an array of places."""
         return place if isinstance(self.order, slice) else self.order[place]
 
     def take(self, keep: Array) -> "Sequences":
@@ -232,19 +233,24 @@ class Panel:
     def take(self, keep: Array) -> "Panel":
         if keep.all():
             return self
-        taken = {each: each.take(keep) for each in {*self.ways, self.series, *self.series_keys}}
-        ways, keys = ([taken[each] for each in groupings] for groupings in (self.ways, self.series_keys))
-        return Panel(ways, taken[self.series], [cut(each, keep) for each in self.time], self.sequences.take(keep), keys)
+        time = [cut(each, keep) for each in self.time]
+        return self._regrouped(lambda grouping: grouping.take(keep), time, self.sequences.take(keep))
 
     def arranged(self) -> "Panel":
         """The panel of the same rows once ``sequences.arrange`` has put them in order."""
         order, sizes, position = self.sequences.order, self.sequences.sizes, self.sequences.position
         if isinstance(order, slice):
             return self
-        moved = {each: Grouping(each.codes[order], each.ids) for each in {*self.ways, self.series, *self.series_keys}}
-        ways, keys = ([moved[each] for each in groupings] for groupings in (self.ways, self.series_keys))
-        time = [each.iloc[order] for each in self.time]
-        return Panel(ways, moved[self.series], time, Sequences(AS_GIVEN, sizes, position), keys)
+        time, sequences = [each.iloc[order] for each in self.time], Sequences(AS_GIVEN, sizes, position)
+        return self._regrouped(lambda grouping: Grouping(grouping.codes[order], grouping.ids), time, sequences)
+
+    def _regrouped(
+        self, change: Callable[[Grouping], Grouping], time: list[pd.Series], sequences: Sequences
+    ) -> "Panel":
+        """The panel with each grouping changed. One that plays several parts stays one object."""
+        new = {each: change(each) for each in {*self.ways, self.series, *self.series_keys}}
+        ways, keys = [new[each] for each in self.ways], [new[each] for each in self.series_keys]
+        return Panel(ways, new[self.series], time, sequences, keys)
 
     def check_times(self) -> None:
         """Refuse a series that has the same time twice."""
@@ -282,9 +288,8 @@ class Keys:
     def panel(self, keep: Array) -> Panel:
         ways = [Grouping.of(cut(each, keep)) for each in self.groups]
         parts = [Grouping.of(cut(each, keep)) for each in self.series]
-        series, *others = keys = self._enclosing(ways, parts) + parts
-        for other in others:
-            series = series.crossed(other)
+        keys = self._enclosing(ways, parts) + parts
+        series = reduce(Grouping.crossed, keys)
         return Panel(ways, series, [_orderable(cut(each, keep)) for each in self.time], series_keys=keys)
 
     def _enclosing(self, ways: list[Grouping], parts: list[Grouping]) -> list[Grouping]:
@@ -342,8 +347,11 @@ def _sequence(series: Grouping, time: list[pd.Series]) -> Sequences:
     if time and n and not _in_order(series, time[0]):
         key = series.codes
         for count, each in enumerate(time):
+            if count:
+                # Renumbered from 0, so that the next product cannot overflow.
+                key = np.unique(key, return_inverse=True)[1]
             ranks = _ranks(each)
-            key = (np.unique(key, return_inverse=True)[1] if count else key) * (int(ranks.max()) + 1) + ranks
+            key = key * (int(ranks.max()) + 1) + ranks
         order = stable_order(key)
         # Rows at the same time share a turn, so a twin that is dropped later leaves no gap.
         slots = np.cumsum(np.diff(key[order], prepend=-1) > 0)

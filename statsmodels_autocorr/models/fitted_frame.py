@@ -44,7 +44,7 @@ def locate(model: Model, data: Frame | None, groups: Variables) -> Located:
     frame = getattr(model.data, "frame", None) if data is None else data
     if frame is None:
         return _without_frame(places, n_given, labels, groups)
-    frame = frame.to_pandas() if hasattr(frame, "to_pandas") else pd.DataFrame(frame)
+    frame = _pandas_frame(frame)
     if len(frame) != n_given or not (labels is None or frame.index[places].equals(labels)):
         if labels is None or not frame.index.is_unique or not labels.isin(frame.index).all():
             raise ValueError(NO_MATCH.format(""))
@@ -52,6 +52,10 @@ def locate(model: Model, data: Frame | None, groups: Variables) -> Located:
     _check_columns(model, frame, places)
     covers_only_used = not isinstance(groups, pd.Series | str) and _length(groups) == len(places) < len(frame)
     return Located(frame.iloc[places], np.arange(len(places))) if covers_only_used else Located(frame, places)
+
+
+def _pandas_frame(frame: Frame) -> pd.DataFrame:
+    return frame.to_pandas() if hasattr(frame, "to_pandas") else pd.DataFrame(frame)  # type: ignore[arg-type]
 
 
 def _length(groups: Variables) -> int:
@@ -88,7 +92,7 @@ def _check_columns(model: Model, frame: pd.DataFrame, places: Array) -> None:
     own_frame = getattr(model.data, "frame", None)
     differing = [name for name in fitted.keys() & numeric if not np.array_equal(on_rows(name), fitted[name])]
     if own_frame is not None:
-        own_frame = own_frame.to_pandas() if hasattr(own_frame, "to_pandas") else pd.DataFrame(own_frame)
+        own_frame = _pandas_frame(own_frame)
         shared = [name for name in own_frame.columns.intersection(frame.columns) if str(name) in model.formula]
         own_rows = kept_rows(model)[0]
         if len(own_frame) > own_rows.max():
