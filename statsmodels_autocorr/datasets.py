@@ -47,7 +47,8 @@ class _Turns:
         from scipy.signal import lfilter
 
         shocks = self.generator.standard_normal(len(self.position))
-        shocks[self.position > 0] *= np.sqrt(1 - rho**2) or 1
+        if rho < 1:
+            shocks[self.position > 0] *= np.sqrt(1 - rho**2)
         values = lfilter([1], [1, -rho], shocks)
         # One filter ran through all conversations, so take out what each inherited from the one before.
         inherited = np.append(0, values[self.starts[1:] - 1])

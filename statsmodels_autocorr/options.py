@@ -120,7 +120,7 @@ def as_seed(rng: Seed) -> Seed:
     """Turn ``rng`` into a seed that gives the same draws however often it is used."""
     if isinstance(rng, int) and rng >= 0:
         return rng
-    generator = np.random.default_rng(rng)
+    generator = np.random.default_rng(rng)  # which also refuses what is no seed
     if isinstance(rng, Integral | np.random.SeedSequence):
         return rng
     if isinstance(rng, list | tuple | np.ndarray):

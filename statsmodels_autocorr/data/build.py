@@ -46,8 +46,8 @@ class Rows:
         if self.equal_groups and len(keys.groups) > 1:
             raise ValueError(f"weights={EQUAL_GROUPS!r} needs one column in groups. Pass the weights that you mean.")
         self.in_subset = chosen = table.subset(roles.subset)
-        given = {"weights": None if self.equal_groups else roles.weights, "offset": roles.offset}
-        given["exposure"] = roles.exposure
+        weights = None if self.equal_groups else roles.weights
+        given = {"weights": weights, "offset": roles.offset, "exposure": roles.exposure}
         extras = {role: self._numbers(spec, role, chosen) for role, spec in given.items() if spec is not None}
         if "weights" in extras:
             chosen = chosen & (extras["weights"] != 0)
@@ -112,7 +112,8 @@ class Rows:
         metric = self.roles.metric
         if metric is not None and not (np.isscalar(metric) and metric in (*names, responses[0])):
             column = self.table.values(metric, "metric")
-            extras["metric"], metric = np.array(cut(numbers(cut(column, self.placed), "metric"), keep)), column.name
+            extras["metric"] = np.array(cut(numbers(cut(column, self.placed), "metric"), keep))
+            metric = column.name
         index = self.table.index if self.placed.all() else self.table.index[self.placed]
         absorbed = [Grouping.of(cut(factor, keep)) for factor in self.absorbed]
         return Design(
@@ -164,7 +165,8 @@ def from_formula(table: Source, formula: Formula, roles: Roles) -> Design:
     rows, keep, inputs = read_formula(table, formula, roles)
     if not keep.any():
         raise rows.none_left({formula.restore(name): values for name, values in inputs.columns.items()})
-    for transform in formula.counts_rows[:1]:
+    if formula.counts_rows:
+        transform = formula.counts_rows[0]
         if n_places := rows.count_skips():
             warn_of_removed_rows(transform, n_places)
         else:
@@ -277,15 +279,16 @@ def from_arrays(endog: Any, exog: Any, roles: Roles, table: Source | None = None
     if ordinal and response.shape[1] == 1:
         codes, levels = ordered_codes(response.iloc[:, 0])
         response = codes.to_frame()
-    pandas = [isinstance(each, pd.Series | pd.DataFrame) for each in (endog, exog)]
-    if all(pandas):
-        regressors = Source(response).align(regressors, "exog")
-    regressors = regressors.set_axis(response.index) if pandas[0] else regressors
+    endog_has_index, exog_has_index = (isinstance(each, pd.Series | pd.DataFrame) for each in (endog, exog))
+    if endog_has_index:
+        if exog_has_index:
+            regressors = Source(response).align(regressors, "exog")
+        regressors = regressors.set_axis(response.index)
     names, responses = list(map(str, regressors.columns)), list(map(str, response.columns))
     if len(set(names)) < len(names):
         raise ValueError("exog has two columns of the same name. Rename or drop one.")
     check_size(len(names), len(regressors), "exog")
-    rows = Rows(Source(regressors, indexed=any(pandas)) if table is None else table, roles)
+    rows = Rows(Source(regressors, indexed=endog_has_index or exog_has_index) if table is None else table, roles)
     values = np.empty((len(names) + len(responses), np.count_nonzero(rows.placed)))
     keep = rows.complete()
     _fill(values[: len(names)], regressors, rows.placed)

@@ -80,7 +80,9 @@ class Design:
     def prior_weights(self) -> Array | None:
         """The weights, times the number of trials behind a binomial response."""
         trials = self.extras.get("trials")
-        return self.weights if trials is None else trials if self.weights is None else trials * self.weights
+        if trials is None:
+            return self.weights
+        return trials if self.weights is None else trials * self.weights
 
     @cached_property
     def offset(self) -> Any:

@@ -192,16 +192,18 @@ def plain(values: pd.Series) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mMc":
         return values
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return (
-            values if dtype.kind == "b" or dtype.itemsize == 8 else values.astype(float if dtype.kind == "f" else int)
-        )
+        if dtype.kind == "b" or dtype.itemsize == 8:
+            return values
+        return values.astype(float if dtype.kind == "f" else int)
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith(("dictionary", "decimal", "null")):
         values = values.astype(object).where(values.notna())
     kind = infer_dtype(values, skipna=True)
     if kind not in NUMBER_KINDS:
         return values
-    if kind in ("boolean", "integer") and not values.hasnans:
-        return values.astype(bool if kind == "boolean" else np.uint64 if dtype.name.lower()[:6] == "uint64" else int)
+    if kind == "boolean" and not values.hasnans:
+        return values.astype(bool)
+    if kind == "integer" and not values.hasnans:
+        return values.astype(np.uint64 if dtype.name.lower().startswith("uint64") else int)
     return pd.Series(values.to_numpy(float, na_value=np.nan), index=values.index, name=values.name)
 
 

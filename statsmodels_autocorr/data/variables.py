@@ -39,7 +39,7 @@ class RightSide:
     """The variables behind a formula's design, and the design's columns at other values of them.
 
     A variable is a column of the data or a transform over turns, such as ``lag(x)``. It is a factor if it is text,
-    categorical or boolean, or stands in ``C()``. A step such as ``I(x > 0)`` is a factor of its own, provided that its
+    categorical or boolean, or stands in ``C()``. A rule such as ``I(x > 0)`` is a factor of its own, provided that its
     columns appear nowhere else.
     """
 
@@ -52,8 +52,8 @@ class RightSide:
         codes = dict.fromkeys(code for factors in self._engine.factors.values() for code in factors)
         self._nodes = {code: self._coding.expression(code) for code in codes}
         self._made_from = {code: self._underlying(node) for code, node in self._nodes.items()}
-        self._steps = [code for code in codes if self._is_step(code)]
-        # Each variable's column or, for a step, its code in the engine.
+        self._rules = [code for code in codes if self._is_rule(code)]
+        # Each variable's column or, for a rule, its code in the engine.
         keys = [key for code in codes for key in ([code] if self._stands_alone(code) else self._made_from[code])]
         self._keys = {self._formula.restore(key): key for key in keys}
 
@@ -65,7 +65,7 @@ class RightSide:
     def values(self, name: str) -> pd.Series:
         """A variable on the rows used, indexed by position."""
         key = self._key(name)
-        values = self._engine.values(key, self._inputs.columns) if key in self._steps else plain(self._columns[key])
+        values = self._engine.values(key, self._inputs.columns) if key in self._rules else plain(self._columns[key])
         return values.rename(name)
 
     def columns_at(self, changes: Mapping[str, Any]) -> dict[str, Array]:
@@ -79,7 +79,7 @@ class RightSide:
             key = self._key(name)
             if obstacle := self.variables[name].obstacle:
                 raise ValueError(obstacle)
-            if key in self._steps:
+            if key in self._rules:
                 new |= self._rows_with_level(name, values)
             else:
                 new[key] = self._like(self._columns[key], values)
@@ -131,7 +131,7 @@ class RightSide:
         steps = [self._formula.steps[name].node for name in free_steps(self._formula, [node], self._inputs.learnt)]
         return [part for each in (node, *steps) for part in ast.walk(each)]
 
-    def _is_step(self, code: str) -> bool:
+    def _is_rule(self, code: str) -> bool:
         """Whether a factor sorts the rows into classes by some rule."""
         if syntax.bare_name(syntax.coded(self._nodes[code])) in self._made_from[code] or not self._made_from[code]:
             return False
@@ -145,13 +145,13 @@ class RightSide:
 
     def _stands_alone(self, code: str) -> bool:
         others = {name for other, names in self._made_from.items() if other != code for name in names}
-        return code in self._steps and others.isdisjoint(self._made_from[code])
+        return code in self._rules and others.isdisjoint(self._made_from[code])
 
     def _describe(self, name: str, key: str) -> Regressor:
         values = self.values(name)
         codings = [code for code, node in self._nodes.items() if key in (code, syntax.bare_name(syntax.coded(node)))]
         codings = [code for code in codings if code in self._engine.levels]
-        is_factor = bool(codings) or key in self._steps or values.dtype.kind not in "iuf"
+        is_factor = bool(codings) or key in self._rules or values.dtype.kind not in "iuf"
         obstacle = self._obstacle(name, key, is_factor)
         if not is_factor:
             return Regressor(name, name, obstacle=obstacle)
@@ -187,14 +187,14 @@ class RightSide:
     def _obstacle(self, name: str, key: str, is_factor: bool) -> str:
         fix = "Add that term to the data as a column, and fit with the column."
         columns = {key}
-        if key in self._steps and self._formula.as_written:
-            # Our own formulas hold a step's values. A wrapped model works them out again.
+        if key in self._rules and self._formula.as_written:
+            # Our own formulas hold a rule's values. A wrapped model works them out again.
             columns = set(self._made_from[key])
         for written, reads in self._coding.mixing.items():
             if columns.intersection(reads):
                 return f"{name!r} enters through {written}, which depends on other rows than its own. {fix}"
         for code, made_from in self._made_from.items():
-            if key in made_from and not is_factor and (code in self._steps or any(map(_rounds, self._parts(code)))):
+            if key in made_from and not is_factor and (code in self._rules or any(map(_rounds, self._parts(code)))):
                 written = self._formula.restore(code)
                 return f"{name!r} enters through {written}, which jumps, so it has no derivative. {fix}"
         return ""
@@ -205,7 +205,7 @@ class RightSide:
         return pd.Series(values, index=pd.RangeIndex(len(old)), dtype=dtype, name=old.name)
 
     def _rows_with_level(self, name: str, levels: Any) -> dict[str, Any]:
-        """A step's columns, copied from rows in which it has the given levels."""
+        """A rule's columns, copied from rows in which it has the given levels."""
         examples = self.values(name).drop_duplicates()
         wanted = pd.Series(levels, index=pd.RangeIndex(self._inputs.n_rows)) if np.ndim(levels) == 0 else levels
         places = pd.Index(examples.to_numpy(object), dtype=object).get_indexer(pd.Index(wanted, dtype=object))

@@ -63,10 +63,8 @@ class Generalized(ClusteredModel[Results]):
 
     def pooled_model(self, design: Design) -> LikelihoodModel:
         """statsmodels' own model of these rows."""
-        options, response = (
-            self._statsmodels_options(design),
-            pd.Series(design.response, design.index, name=design.response_name),
-        )
+        options = self._statsmodels_options(design)
+        response = pd.Series(design.response, design.index, name=design.response_name)
         if (trials := options.pop("n_trials", None)) is not None and "trials" in design.extras:
             response = pd.DataFrame({"successes": response * trials, "failures": (1 - response) * trials})
         return self.pooled_class(response, pd.DataFrame(design.regressors.T, design.index, design.names), **options)
@@ -205,9 +203,9 @@ class GLM(Generalized[GLMResults], generalized_linear_model.GLM):
         self.wnobs = len(self.exog)
 
     def _statsmodels_options(self, design: Design) -> dict[str, Any]:
-        options = {role: design.extras.get(role) for role in ("offset", "exposure")}
+        options = {role: design.extras.get(role) for role in ("offset", "exposure")} | {"var_weights": design.weights}
         # statsmodels keeps the trials in the family, which the user may share between models.
-        options["var_weights"], family = design.weights, copy.copy(self._family)
+        family = copy.copy(self._family)
         if isinstance(family, families.Binomial):
             family.n = design.extras.get("trials", 1)
             options["n_trials"] = family.n * np.ones(len(design.index))

@@ -88,10 +88,8 @@ def _counterpart(result: Results | ResultsWrapper) -> type[ClusteredModel[Any]]:
         raise OptionError(
             f"wrap takes the fitted results of statsmodels' {kinds}, not {kind.__module__}.{kind.__name__}."
         )
-    is_penalised = any(word in type(result).__name__ for word in ("Regularized", "L1")) or getattr(
-        result, "regularized", False
-    )
-    if is_penalised or hasattr(result, "constraints"):
+    has_penalised_class = any(word in type(result).__name__ for word in ("Regularized", "L1"))
+    if has_penalised_class or getattr(result, "regularized", False) or hasattr(result, "constraints"):
         raise OptionError("wrap cannot take a constrained or penalised fit.")
     if model.endog is None:
         raise ValueError("wrap needs the model's data, and remove_data() has removed it.")

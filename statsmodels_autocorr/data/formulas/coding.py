@@ -138,7 +138,8 @@ class Coding:
                     f"{step.written} depends on earlier turns, which new data may lack. To predict, add it as a column "
                     "(with sma.lag, sma.diff and so on) and fit with that column."
                 )
-        for written in self.mixing:
+        if self.mixing:
+            written = next(iter(self.mixing))
             raise ValueError(
                 f"{written} depends on other rows than its own, so on new data it would mean something else. To "
                 "predict, add it to the data as a column, and fit with that column."

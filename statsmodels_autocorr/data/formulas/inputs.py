@@ -56,7 +56,9 @@ def explained(formula: Formula, columns: Columns) -> Iterator[None]:
         cause: BaseException | None = error
         while cause and not isinstance(cause, DesignError):
             cause = cause.__cause__
-        raise ValueError(formula.restore(str(cause))) if cause else formula.explain(error, columns) from error
+        if cause:
+            raise ValueError(formula.restore(str(cause))) from error
+        raise formula.explain(error, columns) from error
 
 
 def read_inputs(formula: Formula, table: Source, seen: Array, placed: Array, panel: Panel) -> Inputs:
@@ -148,7 +150,7 @@ def _as_column(result: Any, step: Step, index: pd.Index) -> Column:
         )
     if np.ndim(result) == 2:
         return pd.DataFrame(result, dtype=float).set_axis(index)
-    return as_text_or_numbers(pd.Series(result).set_axis(index).rename(step.written))
+    return _comparable(pd.Series(result).set_axis(index).rename(step.written))
 
 
 def free_steps(formula: Formula, nodes: list[ast.expr], learnt: Collection[str]) -> list[str]:
@@ -186,8 +188,8 @@ def complete_rows(formula: Formula, inputs: Inputs) -> Array:
     return keep
 
 
-def as_text_or_numbers(values: pd.Series) -> pd.Series:
-    """Text whose comparisons are plain booleans, which those of nullable and Arrow text are not."""
+def _comparable(values: pd.Series) -> pd.Series:
+    """Nullable and Arrow text as objects, whose comparisons give plain booleans. Other columns stay as they are."""
     if getattr(values.dtype, "na_value", np.nan) is pd.NA and values.dtype.kind in "OU":
         return pd.Series(values.to_numpy(object, na_value=np.nan), index=values.index, name=values.name)
     return values
@@ -206,7 +208,7 @@ def computable(formula: Formula, name: str, values: pd.Series) -> pd.Series:
     if largest >= 2**53 and values.hasnans:
         # As floats, neighbouring ids would merge.
         return values
-    return as_text_or_numbers(plain(values))
+    return _comparable(plain(values))
 
 
 def prepared(formula: Formula, inputs: Inputs) -> Inputs:
@@ -234,11 +236,11 @@ def _prepared(formula: Formula, name: str, values: Any) -> pd.Series:
         return values.cat.remove_unused_categories()
     is_computed = name in formula.reads(node for node in map(syntax.coded, factors) if not syntax.bare_name(node))
     if name not in map(syntax.bare_name, formula.regressors):
-        return as_text_or_numbers(values) if is_computed else values
+        return _comparable(values) if is_computed else values
     if values.dtype.kind in "mM":
         raise not_numbers(values, "The regressor")
     factor = values.astype("category")
     if (n_levels := len(factor.cat.categories)) > MAX_TEXT_LEVELS:
         hint = f" If you mean a factor with {n_levels:,} levels, write C({formula.restore(name)})."
         raise ValueError(f"{not_numbers(values, 'The regressor')}{hint}")
-    return as_text_or_numbers(values) if is_computed else factor
+    return _comparable(values) if is_computed else factor

@@ -30,7 +30,8 @@ TEXT_METHODS = {"len", "lower", "upper", "strip", "contains", "startswith", "end
 FACTOR_FUNCTIONS = {"C", "hashed"}
 POWERS = {"power", "square", "multiply", "pow", "mul"}
 ANY_DEGREE = 64  # at which every integer above 1 overflows
-UNKNOWN_DEGREE = 5  # allowed for in a function of the user's, which may need small integers to stay integers
+# Assumed of a user's function. It is low so that small integers, which the function may need as such, stay integers.
+UNKNOWN_DEGREE = 5
 
 
 class StepKind(Enum):
@@ -101,7 +102,7 @@ class Planner:
         match node:
             case ast.BinOp(left, operator, right) if not isinstance(operator, ast.MatMult):
                 if isinstance(operator, ast.Pow | ast.Mult):
-                    self._raise(node, _degree(node))
+                    self._note_degree(node, _degree(node))
                 return ast.BinOp(self.value(left, gaps), operator, self.value(right, gaps))
             case ast.UnaryOp(operator, operand):
                 return ast.UnaryOp(operator, self.value(operand, gaps))
@@ -127,7 +128,7 @@ class Planner:
         is_ufunc = isinstance(function, np.ufunc) and not function.signature
         if is_ufunc or name in ROW_WISE_FUNCTIONS or any(function is each for each in NUMPY_ROW_WISE):
             return self._row_wise(call.func, call, name.rpartition(".")[2], gaps)
-        self._raise(call, UNKNOWN_DEGREE)
+        self._note_degree(call, UNKNOWN_DEGREE)
         return self._free(call, gaps)
 
     def _method(self, call: ast.Call, gaps: Gaps) -> ast.expr:
@@ -150,7 +151,7 @@ class Planner:
 
     def _row_wise(self, function: ast.expr, call: ast.Call, name: str, gaps: Gaps) -> ast.expr:
         if name in POWERS:
-            self._raise(call, ANY_DEGREE)
+            self._note_degree(call, ANY_DEGREE)
         # A gap in a branch of where() counts only in the rows that take that branch, and there it shows as NaN.
         branches = Gaps(handled=gaps.handled)
         if name in GAP_HANDLERS:
@@ -173,9 +174,12 @@ class Planner:
 
     def _stateful(self, call: ast.Call, gaps: Gaps) -> ast.expr:
         own = Gaps(handled=gaps.handled)
-        is_tensor_product = syntax.callee(call).rpartition(".")[2] == "te"
-        n_columns = len(list(takewhile(lambda each: syntax.bare_name(each) in self.columns, call.args[1:]))) + 1
-        inner = self._with_settings(call.func, call, len(call.args) if is_tensor_product else n_columns, own)
+        if syntax.callee(call).rpartition(".")[2] == "te":
+            # Every argument of a tensor product is a basis.
+            n_values = len(call.args)
+        else:
+            n_values = 1 + len(list(takewhile(lambda each: syntax.bare_name(each) in self.columns, call.args[1:])))
+        inner = self._with_settings(call.func, call, n_values, own)
         gaps.read |= own.read
         learnt = self._add(StepKind.STATEFUL, inner, call, own.required)
         return ast.Call(ast.Name(learnt, ast.Load()), inner.args, inner.keywords)
@@ -222,7 +226,7 @@ class Planner:
                 return self.evaluate(call.func)
         return NotImplemented
 
-    def _raise(self, node: ast.expr, degree: float) -> None:
+    def _note_degree(self, node: ast.expr, degree: float) -> None:
         for name in syntax.names(node):
             self.degrees[name] = max(degree, self.degrees.get(name, 1))
 
