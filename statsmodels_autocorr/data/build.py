@@ -9,7 +9,7 @@ import pandas as pd
 import patsy
 
 from ..arrays import Array, all_finite, copy_columns
-from ..hints import Frame
+from ..hints import Frame, Variable
 from .design import Design, Roles
 from .formulas import syntax
 from .formulas.coding import Coding
@@ -68,7 +68,7 @@ class Rows:
                 for j, factor in enumerate(self.absorbed)
             ]
 
-    def _numbers(self, spec: Any, role: str, chosen: Array) -> Array:
+    def _numbers(self, spec: Variable, role: str, chosen: Array) -> Array:
         if isinstance(spec, float | np.floating) or (isinstance(spec, int | np.integer) and spec not in self.table):
             spec = np.full(len(self.table), spec)
         column = self.table.values(spec, role)

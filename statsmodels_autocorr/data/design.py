@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..hints import Variable, Variables
 from .formulas.coding import Coding
 from .panel import Grouping, Panel
 from .source import Source, cut
@@ -18,16 +19,16 @@ from .source import Source, cut
 class Roles:
     """What the user passed for each part that a column can play."""
 
-    groups: Any
-    time: Any = None
-    series: Any = None
-    metric: Any = None
-    subset: Any = None
-    weights: Any = None
-    offset: Any = None
-    exposure: Any = None
-    absorb: Any = None
-    covar: Any = None
+    groups: Variables
+    time: Variables = None
+    series: Variables = None
+    metric: Variable = None
+    subset: Variable = None
+    weights: Variable = None
+    offset: Variable = None
+    exposure: Variable = None
+    absorb: Variables = None
+    covar: Variables = None
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class Design:
     extras: dict[str, Array] = field(default_factory=dict)
     equal_groups: bool = False
     coding: Coding | None = None
-    metric: Any = None  # the name of the variable whose autocorrelation counts, if the user chose one
+    metric: Hashable = None  # the name of the variable whose autocorrelation counts, if the user chose one
     source: Source | None = None
     named: dict[str, str] = field(default_factory=dict)  # the columns behind offset and exposure
     absorbed: list[Grouping] = field(default_factory=list)  # each factor's ids carry its name
@@ -56,7 +57,7 @@ class Design:
         # The source holds every column of the user's frame, conversation text included.
         return self.__dict__ | {"source": None}
 
-    def lookup(self, spec: Any, role: str) -> pd.Series:
+    def lookup(self, spec: Variable, role: str) -> pd.Series:
         """A further column on the rows used."""
         if self.source is None:
             return Source(pd.DataFrame(index=self.index)).values(spec, role)

@@ -33,7 +33,7 @@ class Source:
             data = data.copy(deep=False)
             self.index, self.names, self.indexed = data.index, data.columns.tolist(), indexed
         elif hasattr(data, "to_pandas"):
-            self.index, self.names, self.indexed = pd.RangeIndex(len(data)), list(_schema_names(data)), False
+            self.index, self.names, self.indexed = pd.RangeIndex(len(data)), _schema_names(data), False
         else:
             raise TypeError(f"data must be a pandas or polars DataFrame, not {type(data).__name__}.")
         self.data, self.by_position = data, self.index.identical(pd.RangeIndex(len(self.index)))
@@ -41,10 +41,10 @@ class Source:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __contains__(self, name: Any) -> bool:
+    def __contains__(self, name: object) -> bool:
         return isinstance(name, Hashable) and name is not None and (name in self.names or name in self.index.names)
 
-    def unknown(self, name: Any, role: str) -> ValueError:
+    def unknown(self, name: object, role: str) -> ValueError:
         known = self.names + [level for level in self.index.names if level is not None]
         hint = suggestion(name, known) or (f" Its columns are {listing(known, 12)}." if known else " Pass the values.")
         if len(known) == 1 and any(mark in str(known[0]) for mark in ";\t|"):
@@ -127,7 +127,7 @@ class Source:
         return self.index.isin(labels)
 
 
-def _schema_names(data: Any) -> Any:
+def _schema_names(data: Any) -> list[str]:
     return data.column_names if hasattr(data, "column_names") else data.columns
 
 
@@ -257,11 +257,11 @@ def not_numbers(values: pd.Series, role: str) -> ValueError:
     return ValueError(f"{role} {values.name!r} {fix}.")
 
 
-def too_large(name: Any) -> ValueError:
+def too_large(name: object) -> ValueError:
     return ValueError(f"{name!r} has values near or beyond 1e100. Rescale it, or set placeholders to NaN.")
 
 
-def check_finite(values: Array, name: Any) -> None:
+def check_finite(values: Array, name: object) -> None:
     if count := np.count_nonzero(np.isinf(values)):
         raise ValueError(
             f"{name!r} is infinite in {count:,} of its rows. Correct those, or set them to NaN to drop them."

@@ -55,7 +55,7 @@ def locate(model: Model, data: Frame | None, groups: Variables) -> Located:
 
 
 def _pandas_frame(frame: Frame) -> pd.DataFrame:
-    return frame.to_pandas() if hasattr(frame, "to_pandas") else pd.DataFrame(frame)  # type: ignore[arg-type]
+    return frame.to_pandas() if hasattr(frame, "to_pandas") else pd.DataFrame(frame)
 
 
 def _length(groups: Variables) -> int:

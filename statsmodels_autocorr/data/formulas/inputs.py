@@ -1,10 +1,9 @@
 """An engine's columns: read from the data or worked out by steps, and in types that it reads rightly."""
 
 import ast
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -127,7 +126,7 @@ def _over_turns(formula: Formula, step: Step, values: Mapping[str, Any], placed:
     return result.rename(step.written)
 
 
-def _stateful(formula: Formula, step: Step, values: Mapping[str, Any]) -> Any:
+def _stateful(formula: Formula, step: Step, values: Mapping[str, Any]) -> Callable[..., Any]:
     assert isinstance(step.node, ast.Call)
     args, options = _arguments(formula, step, values)
     present, args = without_gaps(*args)
@@ -213,12 +212,14 @@ def computable(formula: Formula, name: str, values: pd.Series) -> pd.Series:
 
 def prepared(formula: Formula, inputs: Inputs) -> Inputs:
     """Types that either engine reads rightly: plain numbers, and factors without unused levels."""
-    prepare = partial(_prepared, formula)
-    columns = {name: prepare(name, each) if each.ndim == 1 else each for name, each in inputs.columns.items()}
+    columns = {
+        name: _prepared(formula, name, each) if isinstance(each, pd.Series) else each
+        for name, each in inputs.columns.items()
+    }
     return replace(inputs, columns=columns)
 
 
-def _prepared(formula: Formula, name: str, values: Any) -> pd.Series:
+def _prepared(formula: Formula, name: str, values: pd.Series) -> pd.Series:
     factors = [*formula.response, *formula.regressors]
     is_coded = any(syntax.callee(node) == "C" and syntax.bare_name(syntax.coded(node)) == name for node in factors)
     degree = formula.degrees.get(name, 0)
