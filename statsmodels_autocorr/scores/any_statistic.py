@@ -108,6 +108,8 @@ def _as_pandas(table: Source) -> pd.DataFrame:
 
 def _as_series(value: object, name: str) -> pd.Series:
     """What the function gave, as floats."""
+    if value is pd.NA:
+        value = np.nan
     if isinstance(value, Real | np.bool_) or (isinstance(value, np.ndarray) and not value.ndim):
         return pd.Series([float(value)], [name if name.isidentifier() else "statistic"])
     is_row = isinstance(value, pd.Series | dict | list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
@@ -145,6 +147,7 @@ class Conversations:
 
 
 def _values(function: UserStatistic, frame: pd.DataFrame, labels: pd.Index) -> Array:
+    """The function's values on a draw, in the order of ``labels``, with NaN for those that the draw lacks."""
     try:
         value = function(frame)
     except Exception as error:
@@ -152,7 +155,14 @@ def _values(function: UserStatistic, frame: pd.DataFrame, labels: pd.Index) -> A
         raise
     if isinstance(value, float | np.ndarray) and np.size(value) == len(labels):
         return np.array(value, float).ravel()
+    if isinstance(value, pd.Series | dict) and not len(value):
+        return np.full(len(labels), np.nan)
     series = _as_series(value, getattr(function, "__name__", ""))
+    if isinstance(value, np.ndarray | list | tuple) and np.ndim(value) and len(series) != len(labels):
+        raise ValueError(
+            f"function gave {len(labels):,} values on the data and {len(series):,} on a draw, and without labels they "
+            "cannot be matched. Let it give a Series or a dict."
+        )
     return (series if series.index.equals(labels) else series.reindex(labels)).to_numpy()
 
 

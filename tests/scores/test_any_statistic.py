@@ -101,3 +101,26 @@ def test_that_limit_stays_in_the_statistics_range(seed):
     frame = pd.DataFrame({"conv": range(26), "x": np.append(x, 5), "y": np.append(y, 5)})
     row = bootstrap(frame, lambda each: each.x.corr(each.y) ** 2, n_boot=1000).table.iloc[0]
     assert 0 <= row.ci_low < row.estimate < row.ci_high < 1
+
+
+@pytest.mark.parametrize("as_nullable", [False, True])
+def test_a_draw_with_an_empty_series_or_pandas_na_has_no_value(as_nullable):
+    frame = pd.DataFrame({"conv": range(20), "x": np.arange(20.0), "kind": "rare"})
+
+    def with_nan(each):
+        return each.x[each.x < 2].mean()
+
+    def with_gap(each):
+        rare = each[each.x < 2]
+        return rare.x.astype("Float64").mean() if as_nullable else rare.groupby("kind").x.mean()
+
+    found = bootstrap(frame, with_gap)
+    assert found.table.to_numpy() == approx(bootstrap(frame, with_nan).table.to_numpy())
+    assert "some value was missing" in found.summary()
+
+
+@pytest.mark.parametrize("unlabelled", [np.array, list])
+def test_values_without_labels_are_not_moved_to_another_row(unlabelled):
+    frame = pd.DataFrame({"conv": range(20), "x": np.arange(20.0), "kind": ["a"] + ["b"] * 19})
+    with pytest.raises(ValueError, match="2 values on the data and 1 on a draw"):
+        bootstrap(frame, lambda each: unlabelled(each.groupby("kind").x.mean()))
