@@ -1,6 +1,8 @@
 """Estimates with their uncertainty, and the tests and intervals that follow from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,6 +80,11 @@ class Rival:
     lower: Array
     upper: Array
 
+    @property
+    def applies(self) -> Array:
+        """Whether each estimate meets this test on either side."""
+        return self.lower | self.upper
+
     def only_where(self, applies: Array) -> Self:
         return replace(self, lower=self.lower & applies, upper=self.upper & applies)
 
@@ -111,13 +118,18 @@ class Estimates:
         statistic = ratio(self.effect - np.asarray(null), self.se)
         return Test(self.se, self.df, statistic, self.deciding_test(null).pvalue)
 
-    def interval(self, alpha: float) -> Array:
-        """The nulls that ``test`` does not reject."""
-        below = above = self.se * critical(alpha, self.df)
+    def widths(self, critical_t: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """How far below and above the estimate some test fails to reject, given the critical |t| for any df."""
+        below = above = self.se * critical_t(self.df)
         for rival in self.rivals:
-            width = rival.se * critical(alpha, rival.df)
+            width = rival.se * critical_t(rival.df)
             below = np.where(rival.lower, np.fmax(below, width), below)
             above = np.where(rival.upper, np.fmax(above, width), above)
+        return below, above
+
+    def interval(self, alpha: float) -> Array:
+        """The nulls that ``test`` does not reject."""
+        below, above = self.widths(partial(critical, alpha))
         return np.stack([self.effect - below, self.effect + above], axis=-1)
 
     def unguarded(self) -> Self:

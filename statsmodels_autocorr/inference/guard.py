@@ -165,7 +165,7 @@ class ResidualGuard(Guard):
         weights = self._weights(contrasts)
         rivals = [self._random_effects_test(contrasts, plain, weights, way) for way in range(len(self.way_sizes))]
         rivals += [self._skew_test(plain, weights), *self._pseudo_conversation_test(contrasts, plain, weights)]
-        return [rival for rival in rivals if (rival.lower | rival.upper).any()]
+        return [rival for rival in rivals if rival.applies.any()]
 
     def sample_tests(self, contrast: Array) -> list[SampleTests]:
         """The random-effects and skew tests."""

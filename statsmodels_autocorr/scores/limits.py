@@ -103,7 +103,7 @@ class RowEstimates(Estimates):
 
     @property
     def _has_rival(self) -> Array:
-        return np.logical_or.reduce([np.zeros(self.effect.shape, bool), *(r.lower | r.upper for r in self.rivals)])
+        return np.logical_or.reduce([np.zeros(self.effect.shape, bool), *(rival.applies for rival in self.rivals)])
 
     def along_curve(self, skewness: Array, n_groups: Array) -> Self:
         """The rows as points of one curve. If any is guarded, all are widened by the skewness that they share."""

@@ -96,5 +96,5 @@ class Measurement:
         differences = Differences(a, b, plain, correlation, (skewness[first] + skewness[second]) / 2, share)
         rivals = self.estimates.rivals_of(differences)
         # An error of 0 tests nothing by itself.
-        is_tested = np.logical_or.reduce([se > 0, *(rival.lower | rival.upper for rival in rivals)])
+        is_tested = np.logical_or.reduce([se > 0, *(rival.applies for rival in rivals)])
         return replace(plain, se=np.where(is_tested, se, np.nan), rivals=tuple(rivals))

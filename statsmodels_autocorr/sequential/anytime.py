@@ -74,9 +74,5 @@ def pvalues(estimates: Estimates, r: float) -> Array:
 
 def limits(estimates: Estimates, r: float, alpha: float) -> tuple[Array, Array]:
     """The least and greatest nulls with E < 1/α at one look; infinite where there is no test."""
-    below = above = estimates.se * boundary(alpha, estimates.df, r)
-    for rival in estimates.rivals:
-        width = rival.se * boundary(alpha, rival.df, r)
-        below = np.where(rival.lower, np.fmax(below, width), below)
-        above = np.where(rival.upper, np.fmax(above, width), above)
+    below, above = estimates.widths(lambda df: boundary(alpha, df, r))
     return np.fmax(estimates.effect - below, -np.inf), np.fmin(estimates.effect + above, np.inf)

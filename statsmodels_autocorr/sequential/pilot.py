@@ -81,7 +81,7 @@ class PilotPlan(Plan):
 
 def needs_studies(estimate: Estimates, pilot_n_groups: int) -> bool:
     """Whether studies drawn from the pilot should correct the noncentral t. A small pilot is a poor population."""
-    return pilot_n_groups >= FEWEST_FOR_POOL or any((rival.lower | rival.upper).any() for rival in estimate.rivals)
+    return pilot_n_groups >= FEWEST_FOR_POOL or any(rival.applies.any() for rival in estimate.rivals)
 
 
 def plan_from_pilot(
@@ -97,7 +97,7 @@ def plan_from_pilot(
         raise ValueError(
             f"{term} has no clustered error in the pilot, so there is nothing to scale. Use a larger pilot."
         )
-    guard_errors = [rival.se.item() for rival in estimate.rivals if (rival.lower | rival.upper).any()]
+    guard_errors = [rival.se.item() for rival in estimate.rivals if rival.applies.any()]
     errors = np.array([se, np.nanmax([se, *guard_errors])])
     k = max(df * (DF_SHARE_IF_SKEWED if is_skewed else DF_SHARE), 1)
     errors *= np.sqrt(k / stats.chi2.ppf([(1 + RANGE_LEVEL) / 2, (1 - RANGE_LEVEL) / 2], k))
