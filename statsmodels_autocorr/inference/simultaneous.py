@@ -103,10 +103,6 @@ class MaxT:
             return alpha / self.size
         return float(np.interp(alpha, self._adjusted, self._raw))
 
-    def critical_value(self, alpha: float) -> float:
-        """The same as a normal score."""
-        return float(-special.ndtri(self.level(alpha) / 2))
-
 
 class Simultaneous(NamedTuple):
     """A family's tests against 0 and its intervals."""

@@ -16,12 +16,12 @@ def all_pairs(k):
 @pytest.mark.parametrize("k", [3, 10, 40])
 def test_all_pairs_of_independent_estimates_give_tukeys_critical_value(k):
     tukey = stats.studentized_range.ppf(0.95, k, np.inf) / np.sqrt(2)
-    assert MaxT(np.eye(k), all_pairs(k)).critical_value(0.05) == approx(tukey, abs=0.025)
+    assert stats.norm.isf(MaxT(np.eye(k), all_pairs(k)).level(0.05) / 2) == approx(tukey, abs=0.025)
 
 
 def test_comparisons_with_a_control_give_dunnetts_critical_value():
     # Dunnett (1964), table II: five treatments, infinite df.
-    assert MaxT(np.eye(6), all_pairs(6)[:5]).critical_value(0.05) == approx(2.51, abs=0.025)
+    assert stats.norm.isf(MaxT(np.eye(6), all_pairs(6)[:5]).level(0.05) / 2) == approx(2.51, abs=0.025)
 
 
 @pytest.mark.parametrize("variances", [[1, 1e-20, 1e20, 4], [0, 0, 0, 0], [1, 0, np.nan, 2]])
