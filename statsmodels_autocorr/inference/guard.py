@@ -255,8 +255,8 @@ def rivals_from_sums(
     sums: GuardSums, plain: Estimates, unit: Array, nobs: Array, n_groups: Array, is_coarse: bool
 ) -> list[Rival]:
     """The random-effects and skew tests of many estimates, each with the row weights a = unit × q of its own sums."""
-    nothing = np.zeros(len(nobs))
-    response = ResponseFacts(nothing > 0, np.full(len(nobs), is_coarse), nothing)
+    n = len(nobs)
+    response = ResponseFacts(is_lone=np.zeros(n, bool), is_coarse=np.full(n, is_coarse), step=np.zeros(n))
     guard = ResidualGuard(Shards(sums), nobs, n_groups[None], sums.e_squares, response)
     # The guard takes one contrast for the whole batch, so each estimate is measured in its own unit.
     in_units = Estimates(plain.effect[:, None], (plain.se / unit)[:, None], plain.df[:, None])

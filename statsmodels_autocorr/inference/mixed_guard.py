@@ -58,6 +58,7 @@ def _narrowed(rivals: Iterable[Rival], se: Array, pooled_se: Array) -> list[Riva
 
 
 def _pooled_tests_in_samples(rivals: RivalsInSamples, totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
+    """Least squares' error in a sample is √Σ_g(Σae)², over the sample's share of the pilot's Σa²."""
     share, squared_scores = totals[:2]
     pooled = replace(plain, se=ratio(np.sqrt(squared_scores), share))
     return _narrowed(rivals(totals[2:], n_groups, pooled), plain.se, pooled.se)
@@ -125,7 +126,9 @@ class MixedGuard(ResidualGuard):
     def _contribution_skew_test(self, contrasts: Array, plain: Estimates) -> Rival:
         """The skew test with κ = Σu³/(Σu²)^1.5 from the rows' contributions u = ae."""
         shard = self.shards.only()
-        contributions = WhitenedRows(np.vstack([shard.rows * shard.rows[:, -1:], 0 * shard.rows[:1]]), shard.panel)
+        # With each row times its residual, a contrast's row weights are its contributions.
+        padded = np.pad(shard.rows * shard.rows[:, -1:], [(0, 1), (0, 0)])
+        contributions = WhitenedRows(padded, shard.panel)
         squares = abs(quadratic(shard.squared_scores(1.0), contrasts))
         kappa = ratio(contributions.weight_power(contrasts, 3), squares**1.5)
         return skew_rival(plain, kappa)

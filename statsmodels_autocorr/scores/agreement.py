@@ -105,7 +105,9 @@ def agreement(
     labels.insert(labels.shape[1], "statistic", statistic, allow_duplicates=True)
     if truth is not None:
         judges = pd.Index(names[1:], tupleize_cols=False)
-        labels.insert(0, "rater", pd.Categorical(judges.repeat(len(labels) // len(panels)), judges), True)
+        labels.insert(
+            0, "rater", pd.Categorical(judges.repeat(len(labels) // len(panels)), judges), allow_duplicates=True
+        )
     quantity = f"Agreement of {listing(names[1:])} with {names[0]}" if is_pair else f"Agreement among {listing(names)}"
     notes = list(_method(classes, weighting, detected, is_pair))
     description = Description(quantity, reading.groups.ids.name, coverage, notes)

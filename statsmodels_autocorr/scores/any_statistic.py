@@ -168,6 +168,7 @@ def _values(function: UserStatistic, frame: pd.DataFrame, labels: pd.Index) -> A
 
 def _draw(function: UserStatistic, conversations: Conversations, estimate: pd.Series, how: Resampling) -> UserDraws:
     n_groups, centre = len(conversations.sizes), estimate.to_numpy()
+    # Sums over the draws for the covariance of counts and values. A count is 1 on average.
     batches, cross, excess = [], np.zeros((n_groups, len(centre))), np.zeros(n_groups)
     with progress_bar(how.n_boot, "bootstrap") as bar:
 

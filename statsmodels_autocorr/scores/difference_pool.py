@@ -20,22 +20,24 @@ class DifferencePool(Pool):
     """The guard's parts are the powers 0 to 3 of each conversation's contributions to a and to b."""
 
     jump: float  # how far a pseudo-conversation moves the pilot
-    is_skewed: bool  # whether the rows take the guard's skew test
+    takes_skew_test: bool
 
     @classmethod
-    def of(cls, contributions: Contributions, rows: Array, jump: float, is_skewed: bool) -> "DifferencePool":
+    def of(cls, contributions: Contributions, rows: Array, jump: float, takes_skew_test: bool) -> "DifferencePool":
         effects, shares = contributions.effects[rows].toarray().T, contributions.weights[rows].toarray().T
         is_present = shares.any(axis=1)
         effects, shares = effects[is_present], shares[is_present] / shares.sum(axis=0)
         information = np.einsum("gr,ri,rj->gij", shares, ROWS_FROM_COEFFICIENTS, ROWS_FROM_COEFFICIENTS)
         powers = np.hstack([shares > 0, effects, effects**2, effects**3])
-        return cls(information, effects @ ROWS_FROM_COEFFICIENTS, powers, jump, is_skewed)
+        return cls(information, effects @ ROWS_FROM_COEFFICIENTS, powers, jump, takes_skew_test)
 
     def rivals(self, totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
         jump = np.full(len(totals), self.jump * len(self.scores) / n_groups)
         counts, first, second, third = np.split(totals, 4, axis=1)
         skews = np.nan_to_num(ratio(skewness(counts, first, second, third), np.sqrt(counts)))
-        variances = ratio(second - ratio(first**2, counts), (counts / self.guard_parts[:, :2].sum(axis=0)) ** 2)
+        # A contribution to a mean shrinks as its row gains conversations.
+        growth = counts / self.guard_parts[:, :2].sum(axis=0)
+        variances = ratio(second - ratio(first**2, counts), growth**2)
         share = np.nan_to_num(ratio(variances[:, 0], variances.sum(axis=1)))
-        is_guarded = self.is_skewed & (abs(skews).max(axis=1) > ESTIMATE_SKEW)
+        is_guarded = self.takes_skew_test & (abs(skews).max(axis=1) > ESTIMATE_SKEW)
         return [pseudo_conversation_test(plain, jump), *skew_tests(plain, skews.mean(axis=1), share, is_guarded)]

@@ -65,9 +65,8 @@ def guarded_estimates(shards: Shards[Scored], means: CellMeans, scale: Scale) ->
     totals = means.totals
     sums, removed = shards.defer(_guard_sums, totals), shards.defer(_most_removed, totals)
     cells = GuardSums(*sums.value)
-    is_lone = (np.max(removed.value, axis=0) > (1 - 1e-12) * means.turn_variance * totals.weight) | (
-        means.turn_variance == 0
-    )
+    squares = means.turn_variance * totals.weight
+    is_lone = (np.max(removed.value, axis=0) > (1 - 1e-12) * squares) | (means.turn_variance == 0)
     se, df = np.where(is_lone | (means.se == 0), np.nan, means.se), np.where(is_lone, np.nan, means.df)
 
     unit = ratio(1, np.sqrt(totals.effective_n))  # √Σw²/Σw

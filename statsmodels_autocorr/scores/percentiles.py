@@ -34,7 +34,7 @@ class PercentileEstimates(RowEstimates):
     reach: Array  # the least and greatest values that the statistic is known to be able to take
     bias: Array  # the normal score of the share of draws below the estimate
     n_groups: int
-    df_by_sizes: float
+    df_by_sizes: float  # Kish's effective number of conversations, less 1
 
     def interval(self, alpha: float) -> Array:
         """On each side the wider of the percentile and the guard's skew test, which stops at the statistic's reach."""
@@ -82,19 +82,27 @@ class DrawnMeasurement(Measurement):
         return correlation
 
 
+def _df_by_influence(influence: Array) -> Array:
+    """2(ΣU²)²/Σ(U² − mean U²)²: Satterthwaite's df for ΣU², from how much its terms vary."""
+    second, fourth = ((influence**power).sum(axis=0) for power in (2, 4))
+    return abs(ratio(2 * second**2, fourth - second**2 / len(influence)))
+
+
+def _bias(values: Array, estimate: Array, spread: Array) -> Array:
+    """The normal score of the share of draws below the estimate. A tie, up to rounding, counts a half."""
+    n_valid, margin = np.count_nonzero(~np.isnan(values), axis=0), 1e-9 * spread
+    excess_below = (values < estimate - margin).sum(axis=0) - (values > estimate + margin).sum(axis=0)
+    return special.ndtri(0.5 + excess_below / (2 * (n_valid + 1)))
+
+
 def drawn_measurement(estimate: Array, draws: UserDraws, reach: Array, sizes: Array) -> Measurement:
     n_groups, u = len(sizes), draws.influence
     spread = pd.DataFrame(draws.values).std().to_numpy()
     has_error = (spread > 1e-14 * abs(estimate)) & (n_groups > 1)
     se = np.where(has_error, spread * np.sqrt(n_groups / max(n_groups - 1, 1)), np.nan)
 
-    second, fourth = ((u**power).sum(axis=0) for power in (2, 4))
     by_sizes = max(sizes.sum() ** 2 / (sizes**2.0).sum() - 1, 1)
-    by_influence = ratio(2 * second**2, fourth - second**2 / n_groups)
-    df = np.where(has_error, np.maximum(np.fmin(by_sizes, abs(by_influence)), 1), np.nan)
-    n_valid, margin = np.count_nonzero(~np.isnan(draws.values), axis=0), 1e-9 * spread
-    excess_below = (draws.values < estimate - margin).sum(axis=0) - (draws.values > estimate + margin).sum(axis=0)
-    bias = special.ndtri(0.5 + excess_below / (2 * (n_valid + 1)))
+    df = np.where(has_error, np.maximum(np.fmin(by_sizes, _df_by_influence(u)), 1), np.nan)
     estimates = PercentileEstimates(
         estimate,
         se,
@@ -102,14 +110,12 @@ def drawn_measurement(estimate: Array, draws: UserDraws, reach: Array, sizes: Ar
         draws=np.sort(draws.values, axis=0),
         skewness=draws.skewness,
         reach=reach,
-        bias=bias,
+        bias=_bias(draws.values, estimate, spread),
         n_groups=n_groups,
         df_by_sizes=by_sizes,
     )
 
-    rows = np.ones(len(estimate), int)
-    reasons = missing_reasons(rows * n_groups, se, "it is the same in every draw, or has no value")
+    turns_by_row, groups_by_row = np.full(len(estimate), sizes.sum()), np.full(len(estimate), n_groups)
+    reasons = missing_reasons(groups_by_row, se, "it is the same in every draw, or has no value")
     contributions = Contributions(sparse.csr_array(u.T), sparse.csr_array(np.ones(u.T.shape)))
-    return DrawnMeasurement(
-        estimates, rows * sizes.sum(), rows * n_groups, reasons, Shards(contributions), draws.values
-    )
+    return DrawnMeasurement(estimates, turns_by_row, groups_by_row, reasons, Shards(contributions), draws.values)

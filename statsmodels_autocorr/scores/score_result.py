@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..exceptions import UnavailableError
@@ -94,7 +95,7 @@ class ScoreResult(Exportable):
         columns |= {"df": estimates.df, "n": measurement.n, "n_groups": measurement.n_groups}
         self.table = self._frame({name: values[self._layout.order] for name, values in columns.items()})
 
-    def _frame(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+    def _frame(self, columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
         return pd.DataFrame(columns, self._layout.index.copy())
 
     @property
@@ -107,7 +108,8 @@ class ScoreResult(Exportable):
     def guarded(self) -> pd.Series:
         """Whether the guard lengthened each interval, as it does for a skewed score with no bounds."""
         estimates = self._measurement.estimates
-        moved = ~np.isclose(estimates.interval(self.alpha), estimates.unguarded().interval(self.alpha), 0, 0, True)
+        limits, plain_limits = estimates.interval(self.alpha), estimates.unguarded().interval(self.alpha)
+        moved = ~np.isclose(limits, plain_limits, rtol=0, atol=0, equal_nan=True)
         return self._frame({"guarded": moved[self._layout.order].any(axis=1)}).guarded
 
     def _families(self, level: int) -> Iterator[Family]:
@@ -248,8 +250,9 @@ class ScoreResult(Exportable):
         # An estimate's skewness is that of its conversations over the root of their number.
         skews = family.skewness * np.sqrt(self._measurement.n_groups[rows])
         is_skewed = bool((abs(skews) > RESIDUAL_SKEW).any())
-        contributions, estimates, pool = self._measurement.contributions, self._measurement.estimates.take(rows), None
+        contributions, pool = self._measurement.contributions, None
         if contributions.in_memory and difference.se > 0 and needs_studies(difference, n_pilot):
+            estimates = self._measurement.estimates.take(rows)
             takes_skew_test = is_skewed and not isinstance(estimates, BoundedEstimates)
             pool = DifferencePool.of(contributions.only(), rows, np.max(estimates.jump), takes_skew_test)
         return plan_from_pilot(difference, n_pilot, f"{a} − {b}", question, pool, is_skewed=is_skewed)

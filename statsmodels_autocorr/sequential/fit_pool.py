@@ -33,9 +33,11 @@ class FitPool(Pool):
         return cls(information, scores, parts, tests, fit.refit.curvature(unit[:, 0]))
 
     def rivals(self, totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:
-        own_totals = np.split(totals.T, np.cumsum([len(each.parts) for each in self.tests], dtype=int))
-        pairs = zip(self.tests, own_totals, strict=False)
-        return [rival for each, own in pairs for rival in each.rivals(own, n_groups, plain)]
+        rivals, unread = [], totals.T
+        for tests in self.tests:
+            own, unread = np.split(unread, [len(tests.parts)])
+            rivals += tests.rivals(own, n_groups, plain)
+        return rivals
 
     def refitted(self, steps: Estimates) -> Estimates:
         """If the information grows as exp(kδ), a step d leads to δ = log(1 + kd)/k, and the error falls by 1 + kd.

@@ -75,7 +75,7 @@ class ConversationProducts:
     n_groups: int
     places: Array  # of the active conversations
     active: Array
-    settled: Settled | None = None  # while every conversation is active
+    settled: Settled | None = None  # None while every conversation is active
 
     @classmethod
     def all_active(cls, products: Array) -> Self:
@@ -100,13 +100,13 @@ class ConversationProducts:
         n_groups = max(places.max() + 1, self.n_groups)
         woken = self._woken(places)
         all_places = np.append(woken.places, np.arange(self.n_groups, n_groups))
-        rows = np.empty(n_groups, np.intp)
-        rows[all_places] = np.arange(len(all_places))
+        row_of_place = np.empty(n_groups, np.intp)
+        row_of_place[all_places] = np.arange(len(all_places))
         active = extended(woken.active, len(all_places))
-        active[rows[places]] += products
+        active[row_of_place[places]] += products
         # A conversation that has come back is likely to come again, and settling it would be wasted.
         is_idle = np.ones(len(active), bool)
-        is_idle[rows[places[places < self.n_groups]]] = False
+        is_idle[row_of_place[places[places < self.n_groups]]] = False
         return replace(woken, n_groups=n_groups, places=all_places, active=active)._settling(is_idle)
 
     def _woken(self, places: Array) -> Self:
@@ -126,6 +126,7 @@ class ConversationProducts:
         if np.count_nonzero(settles) < FEWEST_TO_SETTLE or self.active.shape[-1] > MOST_SETTLED_WIDTH:
             return self
         if self.settled and np.linalg.cond(self.settled.to_current) > MOST_CONDITION:
+            # The basis has moved too far, so all are settled afresh in the current one.
             everyone = self._woken(np.arange(self.n_groups))
             return everyone._settling(extended(is_idle, self.n_groups, True))
         newcomers = self.places[settles], self.active[settles]

@@ -70,7 +70,7 @@ class Findings:
 class MonitorState:
     settings: Settings
     ledger: Ledger
-    findings: Findings | None = None  # until a usable turn has come
+    findings: Findings | None = None  # None until a usable turn has come
     n_missing: int = 0
     n_skipped: int = 0
 

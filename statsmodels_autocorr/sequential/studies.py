@@ -152,6 +152,7 @@ class SimulatedTest:
         return np.clip(self.large_sample.power(effect, n_groups, alpha) + correction, 0, 1)
 
     def _correction(self, noncentrality: float, n_groups: float, alpha: float) -> float:
+        """The excess at the simulated sizes on either side, interpolated in 1/G. It is 0 for infinite G."""
         above = int(self._sizes.searchsorted(n_groups))
         near = self._sizes[max(above - 1, 0) : above + 1][::-1]
         excess = [self._excess(noncentrality, int(size), alpha) for size in near]
@@ -176,6 +177,8 @@ class SimulatedTest:
         else:
             studies = self.pool.large_studies(n_groups, float(self.large_sample.df(n_groups)))
         low, high = np.concatenate([each.interval(alpha) for each in studies]).T
-        thresholds = np.array([np.append(-low, high)] * 2 if self.is_symmetric else [-low, high])
+        upward, downward = -low, high
+        if self.is_symmetric:
+            upward = downward = np.append(upward, downward)
         # The studies are measured against the pool's own error, so that its luck cancels.
-        return np.sort(thresholds) * np.sqrt(n_groups) / self.pool.unit_se
+        return np.sort([upward, downward]) * np.sqrt(n_groups) / self.pool.unit_se

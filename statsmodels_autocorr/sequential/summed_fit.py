@@ -70,7 +70,8 @@ class SummedFit:
             factor, shift = np.insert(factor, 1, 0, axis=1), np.append(1, shift)
         pooled = Pooled(shift, extended(factor, factor.shape[1]))
         self.sums, self.basis, self._lengths = sums, Basis(pooled), np.linalg.norm(pooled.stand_in, axis=0)
-        used = np.array([-1, *self.basis.kept, len(shift) - 1]) + 1
+        # R's columns are the constant, then the design's, then the response.
+        used = [0, *(column + 1 for column in self.basis.kept), len(shift)]
         self.to_rows = factor[:, used] @ self.basis.to_rows
 
     @property
