@@ -2,21 +2,19 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from numbers import Integral, Real
-from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
-import psutil
 
 from .exceptions import OptionError
 from .hints import Seed
 
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
-CONTROL_GROUPS, OWN_CONTROL_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
 # Options that a user may well look for, and why they are absent.
 ABSENT = {
     "freq_weights": "Repeated turns have no order. Repeat the rows instead.",
@@ -81,39 +79,6 @@ def check_flag(option: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{option} must be True or False, not {value!r}.")
     return bool(value)
-
-
-def memory_limit() -> int:
-    """The least of the machine's memory, this process's limits and its container's, in bytes."""
-    limits = [psutil.virtual_memory().total]
-    if psutil.LINUX:
-        process = psutil.Process()
-        limits += [process.rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)]
-        texts = (path.read_text().strip() for path in _control_group_files() if path.is_file())
-        limits += [int(text) for text in texts if text.isdigit()]
-    # No limit reads as −1.
-    return min(limit for limit in limits if limit > 0)
-
-
-def _control_group_files() -> Iterator[Path]:
-    """The memory limits of this process's control groups and of all above them, under either version."""
-    for line in OWN_CONTROL_GROUPS.read_text().splitlines() if OWN_CONTROL_GROUPS.is_file() else ():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for folder in (group, *group.parents):
-            if not controllers:
-                yield CONTROL_GROUPS / folder / "memory.max"
-            elif "memory" in controllers.split(","):
-                yield CONTROL_GROUPS / "memory" / folder / "memory.limit_in_bytes"
-
-
-def check_memory(n_floats: float, what: str, alternative: str) -> None:
-    """Refuse work that would not fit in the memory that this process may use."""
-    needed = 8 * n_floats
-    if needed > 2**27 and needed > (limit := memory_limit()):
-        raise ValueError(
-            f"{what} needs about {needed / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f}. {alternative}"
-        )
 
 
 def as_seed(rng: Seed) -> Seed:

@@ -116,6 +116,10 @@ class Source:
             return np.ones(len(self), bool)
         if hasattr(type(spec), "to_pandas"):
             spec = as_pandas(spec).to_numpy()
+        if isinstance(spec, set | frozenset):
+            spec = list(spec)
+        if getattr(spec, "ndim", 1) > 1:
+            raise ValueError("subset has two dimensions. Pass one boolean column, or labels of the data's index.")
         if not is_list_like(spec) or infer_dtype(pd.Series(spec), skipna=True) == "boolean":
             mask = self.values(spec, "subset")
             if infer_dtype(mask, skipna=True) != "boolean":

@@ -138,6 +138,11 @@ class Basis:
         size = abs(dropped) + abs(kept) @ abs(self.aliases)
         return np.asarray((abs(dropped - kept @ self.aliases) > 1e-6 * size + 1e-9).any(axis=1))
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding."""
+        return self.ssr <= 1e-24 * self.centered_tss
+
     def whiten(self, values: Array, weights: Array | None = None) -> Array:
         """Rows of [Q, residual] for the kept columns and the response, then a row of zeros to pad with."""
         rows = np.empty((values.shape[1] + 1, len(values)))

@@ -1,6 +1,5 @@
 """Least squares on designs, in two passes: one finds the basis, and one whitens the rows in it."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from ..inference import response
 from ..inference.absorbed_rows import AbsorbedRows, WeightedAbsorbedRows
 from ..inference.guard import ResidualGuard
 from ..inference.regression import Regression
-from ..inference.response import ResponseFacts
+from ..inference.response import ResponseFacts, Variation
 from ..inference.weighted import WeightedRows
 from ..inference.weighted_guard import WeightedGuard, unweighted_rows
 from ..inference.whitened_rows import WhitenedRows
@@ -31,8 +30,6 @@ from .metrics import metric_sums, residual_pairs
 from .parameter_count import ParameterCount
 from .regressors import Regressors
 from .sample import Sample
-
-Variation = tuple[int, Counter[float]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -147,7 +144,7 @@ class Solution:
         facts = ResponseFacts.of(sample.response_values, self.variation)
         options: dict[str, object] = {
             "n_extra_loadings": n_extra_loadings,
-            "is_exact": may_be_exact and basis.ssr <= 1e-24 * basis.centered_tss,
+            "is_exact": may_be_exact and basis.is_exact,
         }
         if self.products.unweighted is not None and basis.kept:
             unweighted_ssr = self._whitened_products(self.products.unweighted)[-1, -1]

@@ -16,7 +16,8 @@ from ..exceptions import SeparationWarning, warn
 from ..inference.bootstrap import Units
 from ..inference.ordinal_scores import OrdinalGuard, OrdinalScores, carriers
 from ..inference.statistic import Statistic
-from ..options import check_memory, listing
+from ..memory import check_memory
+from ..options import listing
 from ..shards import Shards
 from . import newton
 from .basis import Basis, Pooled

@@ -129,7 +129,7 @@ def working_statistic(
         basis.effects,
         basis.ssr,
         # The working response has no steps of its own.
-        linear.response._replace(step=np.zeros(())),
+        linear.response.without_step(),
         linear.nobs,
         linear.way_sizes,
         linear.rank,

@@ -1,6 +1,7 @@
 """Autocorrelation within series. Values come arranged by series and time, along the last axis."""
 
 from collections.abc import Iterator
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import fft
@@ -46,13 +47,13 @@ def mean_lag_one(sums: Array) -> Array:
 
 
 def adjacent_sums(values: Array, sequences: Sequences) -> Array:
-    """The cross-products of [1, a value, the next turn's value], over all adjacent pairs of one variable."""
-    adjacent = sequences.steps[:-1] == 1
-    first, second = values[:-1] * adjacent, values[1:] * adjacent
-    count, first_sum, second_sum, mixed = np.count_nonzero(adjacent), first.sum(), second.sum(), first @ second
-    return np.array(
-        [[count, first_sum, second_sum], [first_sum, first @ first, mixed], [second_sum, mixed, second @ second]]
-    )
+    """The cross-products of [1, a value, the next turn's value] over all adjacent pairs, along the last two axes."""
+    adjacent = (sequences.steps[:-1] == 1).astype(float)
+    columns = adjacent, values[..., :-1] * adjacent, values[..., 1:] * adjacent
+    sums = np.empty((*values.shape[:-1], 3, 3))
+    for a, b in combinations_with_replacement(range(3), 2):
+        sums[..., a, b] = sums[..., b, a] = np.vecdot(columns[a], columns[b])
+    return sums
 
 
 def pooled_lag_one(sums: Array) -> float:

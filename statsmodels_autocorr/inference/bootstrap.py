@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ..arrays import CACHE, Array, ratio, spans
 from ..data.ids import factorize, hash_ids
 from ..hints import Seed
-from ..options import check_memory
+from ..memory import check_memory
 from ..progress import with_progress
 from .estimates import Estimates, Test
 from .group_scores import GroupScores

@@ -79,8 +79,7 @@ class MixedGuard(ResidualGuard):
     """``pooled`` is the regression before whitening, and ``to_pooled`` takes coefficients to its coordinates."""
 
     def __init__(self, shards: Shards[WhitenedRows], ssr: Array, pooled: Regression, to_pooled: Array) -> None:
-        stepless = pooled.response._replace(step=np.zeros(()))
-        super().__init__(shards, pooled.nobs, pooled.way_sizes, ssr, stepless)
+        super().__init__(shards, pooled.nobs, pooled.way_sizes, ssr, pooled.response.without_step())
         assert isinstance(pooled.guard, ResidualGuard)
         self.pooled, self.pooled_guard, self.to_pooled = pooled, pooled.guard, to_pooled
 

@@ -12,6 +12,8 @@ from ..data.panel import Grouping
 # A response with at most this many values is coarse.
 COARSE_VALUES = 12
 
+Variation = tuple[int, Counter[float]]
+
 
 class ResponseFacts(NamedTuple):
     """Each is one value, or one for each regression of a batch."""
@@ -21,15 +23,19 @@ class ResponseFacts(NamedTuple):
     step: Array  # the least gap between a coarse response's values, in the residuals' units; else 0
 
     @classmethod
-    def of(cls, values: Collection[float], spread: tuple[int, Counter[float]], unit: float = 1) -> "ResponseFacts":
+    def of(cls, values: Collection[float], spread: Variation, unit: float = 1) -> "ResponseFacts":
         """From the response's distinct values, or more than COARSE_VALUES of them, and from its ``variation``."""
         distinct = np.unique(list(values))
         is_coarse = len(distinct) <= COARSE_VALUES
         step = np.diff(distinct).min() * unit if is_coarse and len(distinct) > 1 else 0.0
         return cls(np.asarray(varies_in_one(spread)), np.asarray(is_coarse), np.asarray(step))
 
+    def without_step(self) -> "ResponseFacts":
+        """For residuals that are no longer in the response's units."""
+        return self._replace(step=np.zeros(()))
 
-def variation(response: Array, grouping: Grouping) -> tuple[int, Counter[float]]:
+
+def variation(response: Array, grouping: Grouping) -> Variation:
     """How many conversations the response varies in and, if under two, the values that it holds in the others."""
     varies = grouping.varies(response)
     if (n_varying := int(np.count_nonzero(varies))) > 1:
@@ -39,7 +45,7 @@ def variation(response: Array, grouping: Grouping) -> tuple[int, Counter[float]]
     return n_varying, Counter(dict(zip(values[:3].tolist(), counts[:3].tolist(), strict=True)))
 
 
-def varies_in_one(summary: tuple[int, Counter[float]]) -> bool:
+def varies_in_one(summary: Variation) -> bool:
     """Whether the response is constant once some one conversation is removed."""
     n_varying, held = summary
     return n_varying + held.total() - max(held.values(), default=0) <= 1

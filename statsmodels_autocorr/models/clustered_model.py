@@ -22,7 +22,8 @@ from ..estimation.fit import Fit
 from ..exceptions import OptionError, depth_of_caller
 from ..hints import Frame, Seed, Variable, Variables
 from ..inference.bootstrap import Resampling
-from ..options import as_seed, check_choice, check_count, check_known, check_memory
+from ..memory import check_memory
+from ..options import as_seed, check_choice, check_count, check_known
 from ..results.analysis import Analysis
 from ..results.clustered_results import ClusteredResults, refused
 from ..results.dependence import NEFF_RULES, Dependence
@@ -236,6 +237,8 @@ class ClusteredModel(PreparedModel, Generic[Results]):
             raise OptionError("use_t can only be True: clustered tests always use their own degrees of freedom.")
         check_known(options, ("cov_type", "n_boot", "rng", "neff", "maxlags", "cov_kwds", *self.fit_options), "fit")
         check_known(cov_kwds or {}, ("maxlags",), "cov_kwds (groups and time go to the model)")
+        if cov_kwds and maxlags not in (None, cov_kwds["maxlags"]):
+            raise OptionError(f"maxlags={maxlags} and cov_kwds={cov_kwds} disagree. Give one of them.")
         resampling = Resampling(check_count("n_boot", n_boot, 2), as_seed(rng))
         rule = check_choice("neff", neff, NEFF_RULES)
         fit = self._solve(**options)

@@ -1,6 +1,5 @@
 """The first pass over a screen's parts: the sums that are needed before any pair is fitted."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ import numpy as np
 from ..arrays import CACHE, Array, few_values, ratio, spans
 from ..data.panel import Sequences
 from ..inference import response
-from ..inference.autocorrelation import lag_one_sums
+from ..inference.autocorrelation import adjacent_sums, lag_one_sums
+from ..inference.response import Variation
 from ..shards import add
 from .parts import Part, ShardParts
 
@@ -51,16 +51,8 @@ class AdjacentTurns:
 
     @classmethod
     def of(cls, metrics: Array, sequences: Sequences) -> "AdjacentTurns":
-        """For many metrics at once, which is three times as fast as a call for each."""
-        adjacent = (sequences.steps[:-1] == 1).astype(float)
-        sums = np.full((len(metrics), 3, 3), adjacent.sum())
-        for span in spans(len(metrics), CACHE // metrics.shape[1]):
-            shifted = metrics[span] - metrics[span, :1]
-            first, second = shifted[:, :-1] * adjacent, shifted[:, 1:] * adjacent
-            sums[span, 0, 1] = sums[span, 1, 0] = first @ adjacent
-            sums[span, 0, 2] = sums[span, 2, 0] = second @ adjacent
-            sums[span, 1, 2] = sums[span, 2, 1] = np.vecdot(first, second)
-            sums[span, 1, 1], sums[span, 2, 2] = np.vecdot(first, first), np.vecdot(second, second)
+        chunks = (metrics[span] for span in spans(len(metrics), CACHE // metrics.shape[1]))
+        sums = np.concatenate([adjacent_sums(chunk - chunk[:, :1], sequences) for chunk in chunks])
         return cls(metrics[:, 0].copy(), sums)
 
     def __add__(self, other: "AdjacentTurns") -> "AdjacentTurns":
@@ -78,7 +70,7 @@ class PartTotals(NamedTuple):
     by_position: ByPosition
     metric_values: tuple[list[float], ...]  # the distinct ones, or more than a coarse response has
     label_values: tuple[list[float], ...]  # two distinct ones, if there are two
-    variation: tuple[tuple[int, Counter[float]], ...]  # of each metric
+    variation: tuple[Variation, ...]  # of each metric
     lag_one: Array  # each metric's ``lag_one_sums``
     adjacent: AdjacentTurns
 

@@ -17,7 +17,7 @@ from ..estimation.sample import check_conversations
 from ..hints import Frame, Variables
 from ..inference import pearson
 from ..inference.bootstrap import MAX_UNITS, Bundles, RememberedResampling, Units
-from ..options import check_memory
+from ..memory import check_memory
 from ..progress import progress_bar
 from ..shards import Shards
 from .arranged_columns import ArrangedColumns

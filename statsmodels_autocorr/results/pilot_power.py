@@ -46,7 +46,7 @@ def power(
     A pilot of G₀ conversations with error s₀ on ν₀ df gives, for G conversations, s = s₀√(G₀/G) and
     ν + 1 = (ν₀ + 1)G/G₀. The power is that of the t test on ν df with noncentrality effect/s. Studies drawn from the
     pilot's conversations correct it, if there are 100 or more or the guard applies. If the fit's ``cov_type`` is not
-    robust, the default error is used.
+    robust, the default error is used. A likelihood model and the guard need the rows, so plan before ``remove_data``.
 
     Examples
     --------

@@ -68,10 +68,6 @@ class MeanContributions(Contributions):
     plus: sparse.csr_array
     minus: sparse.csr_array
 
-    @property
-    def weights(self) -> sparse.csr_array:
-        return self.diagonal
-
     def working_products(self, rows: Array) -> Array:
         """The sums that ``trace_products`` takes."""
         d, p, m = (rows_of(each, rows) for each in (self.diagonal, self.plus, self.minus))

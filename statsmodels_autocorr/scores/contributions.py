@@ -58,11 +58,6 @@ class Contributions:
         effects = sparse.vstack([part.effects for part in parts], format="csr")
         return cls(effects, sparse.vstack([part.presence for part in parts], format="csr"))
 
-    @property
-    def weights(self) -> sparse.csr_array:
-        """Each conversation's weight in each row, up to a factor for the row."""
-        return self.presence
-
     def working_products(self, rows: Array) -> Array:
         return np.empty((0, 0))
 

@@ -8,7 +8,7 @@ from ..arrays import Array, ratio
 from ..inference.estimates import Estimates, Rival
 from ..inference.guard import ESTIMATE_SKEW, skewness
 from ..sequential.studies import Pool
-from .contributions import Contributions
+from .cell_means import MeanContributions
 from .limits import pseudo_conversation_test, skew_tests
 
 # The coefficients are the mean of the two rows, and a − b.
@@ -23,12 +23,13 @@ class DifferencePool(Pool):
     takes_skew_test: bool
 
     @classmethod
-    def of(cls, contributions: Contributions, rows: Array, jump: float, takes_skew_test: bool) -> "DifferencePool":
-        effects, shares = contributions.effects[rows].toarray().T, contributions.weights[rows].toarray().T
-        is_present = shares.any(axis=1)
-        effects, shares = effects[is_present], shares[is_present] / shares.sum(axis=0)
+    def of(cls, contributions: MeanContributions, rows: Array, jump: float, takes_skew_test: bool) -> "DifferencePool":
+        matrices = (contributions.effects, contributions.diagonal, contributions.presence)
+        effects, weights, presence = (each[rows].toarray().T for each in matrices)
+        in_either = presence.any(axis=1)
+        effects, shares, presence = effects[in_either], weights[in_either] / weights.sum(axis=0), presence[in_either]
         information = np.einsum("gr,ri,rj->gij", shares, ROWS_FROM_COEFFICIENTS, ROWS_FROM_COEFFICIENTS)
-        powers = np.hstack([shares > 0, effects, effects**2, effects**3])
+        powers = np.hstack([presence, effects, effects**2, effects**3])
         return cls(information, effects @ ROWS_FROM_COEFFICIENTS, powers, jump, takes_skew_test)
 
     def rivals(self, totals: Array, n_groups: int, plain: Estimates) -> list[Rival]:

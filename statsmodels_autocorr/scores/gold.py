@@ -61,7 +61,7 @@ def _corrected(shard: Judged, totals: list[CellTotals], slope: Array) -> Correct
     c, b, a = (shard_errors(each, own).contributions for each, own in zip(shard, totals, strict=True))
     imbalance = b.effects - c.effects
     effects = a.effects - sparse.diags_array(slope) @ imbalance
-    return Corrected(Contributions(effects.tocsr(), c.presence), imbalance)
+    return Corrected(replace(a, effects=effects.tocsr(), presence=c.presence), imbalance)
 
 
 def _variances(shard: Corrected) -> Array:
@@ -111,4 +111,4 @@ def corrected_means(
             "the rest, so they do not look chosen at random, and the correction may be biased."
         )
         warn(notes[-1], AutocorrWarning)
-    return Measurement(estimates, everywhere.n, everywhere.n_groups, reasons, contributions), notes
+    return Measurement(estimates, everywhere.n, everywhere.n_groups, reasons, contributions, is_mean=True), notes

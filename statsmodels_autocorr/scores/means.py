@@ -211,7 +211,7 @@ class MeanMeasurement(Measurement):
         totals = means.totals
         flat = "its score hardly varies between conversations, and has no bounds= to set an interval by"
         reasons = missing_reasons(totals.n_groups, estimates.se, flat)
-        return cls(estimates, totals.n, totals.n_groups, reasons, means.contributions, means)
+        return cls(estimates, totals.n, totals.n_groups, reasons, means.contributions, means, is_mean=True)
 
     def errors(self, rows: Array) -> Array:
         # A constant has no interval of its own, but another row can be compared with it.

@@ -1,7 +1,7 @@
 """What a statistic hands to the result class, and the differences between its rows that follow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ class Measurement:
     n_groups: Array
     reasons: Array
     contributions: Shards[Any]
+    is_mean: bool = field(default=False, kw_only=True)
 
     @staticmethod
     def stacked(parts: Sequence["Measurement"]) -> "Measurement":

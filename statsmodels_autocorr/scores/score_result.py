@@ -223,7 +223,7 @@ class ScoreResult(Exportable):
         power: float = DEFAULT_POWER,
         alpha: float = 0.05,
     ) -> PilotPlan:
-        """Plan a study of the difference a − b, with these data as the pilot. The test is of this pair by itself.
+        """Plan a study of a difference of means, a − b, with these data as the pilot. The test is of this pair alone.
 
         Parameters
         ----------
@@ -240,6 +240,11 @@ class ScoreResult(Exportable):
         -------
         PilotPlan
         """
+        if not self._measurement.is_mean:
+            raise UnavailableError(
+                "power plans for differences of means, and would promise too much for other statistics. Plan for a "
+                "mean that stands in for this one, such as the share of turns above a limit."
+            )
         question = Question.checked(effect, n_groups, power, alpha)
         rows = np.array([self._layout.row(a), self._layout.row(b)])
         if rows[0] == rows[1]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, ratio
-from ..options import check_memory
+from ..memory import check_memory
 from ..shards import Shards
 from .contributions import Contributions
 from .limits import BoundedEstimates, pseudo_share

@@ -95,7 +95,7 @@ class SummedFit:
             [len(sums.sizes)],
             rank=len(basis.kept),
             df_resid=self.df_resid,
-            is_exact=basis.ssr <= 1e-24 * basis.centered_tss,
+            is_exact=basis.is_exact,
         )
 
     def is_identified(self) -> Array:

@@ -13,7 +13,8 @@ from statsmodels.formula import handle_formula_data
 
 from ...arrays import Array
 from ...compat import unboxed, with_contrast
-from ...options import check_memory, listing
+from ...memory import check_memory
+from ...options import listing
 from . import syntax
 
 MAX_COLUMNS = 2_000
