@@ -40,12 +40,16 @@ def series_styles() -> Iterator[tuple[str, str]]:
     return zip(itertools.cycle(colours), itertools.cycle("os^DvPX*"))
 
 
+def new_figure(width: float, height: float) -> "Figure":
+    pyplot = require("matplotlib.pyplot", "plot", "Drawing a figure")
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
 def new_axes(ax: "Axes | None", height: float, longest_name: int = 0) -> "Axes":
     """The user's axes, or new ones that are ``height`` inches high and wide enough for the rows' names."""
     if ax is None:
-        pyplot = require("matplotlib.pyplot", "plot", "Drawing a figure")
         width = max(COLUMN_WIDTH, 1.7 + 0.06 * longest_name)
-        ax = pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+        ax = new_figure(width, height).add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=FONT)
     return ax

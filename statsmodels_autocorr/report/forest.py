@@ -13,7 +13,7 @@ from ..options import check_share
 from .canvas import FONT, add_legend, folded, label_axes, name_rows, new_axes, series_styles
 from .facts import Results, TableFacts, name_results
 from .terms import CONSTANTS, Coefficients, NamePiece
-from .text import one_line
+from .text import coverage_text, one_line
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -110,7 +110,7 @@ def draw(
 ) -> "Figure":
     """Draw some series of intervals. ``quantity`` says what the estimates are."""
     coefficients = Coefficients([each.facts for each in series])
-    axis_label = f"{quantity.capitalize()}, with {100 * (1 - alpha):g}% intervals"
+    axis_label = f"{quantity.capitalize()}, with {coverage_text(alpha)} intervals"
     if along is None:
         if reference is not None:
             raise ValueError("reference goes with along, which names the factor.")

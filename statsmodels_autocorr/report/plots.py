@@ -9,14 +9,8 @@ from scipy import stats
 
 from ..arrays import Array
 from ..options import suggestion
-from .canvas import (
-    BLUE,
-    RED,
-    add_legend,
-    label_axes,
-    name_points,
-    new_axes,
-)
+from .canvas import BLUE, RED, add_legend, label_axes, name_points, new_axes
+from .text import coverage_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +36,7 @@ def bootstrap(draws: pd.Series, estimate: float, naive_se: float, alpha: float, 
         color=BLUE,
         alpha=0.1,
         linewidth=0,
-        label=f"{100 * (1 - alpha):g}% interval",
+        label=f"{coverage_text(alpha)} interval",
     )
     ax.hist(draws, bins=40, density=True, color=BLUE, label="draws")
     grid = estimate + naive_se * np.linspace(-4, 4, 200)

@@ -12,11 +12,11 @@ from . import footer
 from .facts import ODDS_RATIOS, Reportable, Results, TableFacts, name_results
 from .table import Table
 from .terms import Coefficients
-from .text import format_faithfully, format_number, format_p
+from .text import GUARD_MARK, coverage_text, format_faithfully, format_number, format_p
 
 BELOW = ("se", "ci", "p", "df")
 OTHER_PVALUES = {"naive": "naive", "chelton": "Chelton", "boot": "bootstrap", "final": "final"}
-GUARD_NOTE = "† The guard moved this p-value and interval, but not the error."
+GUARD_NOTE = f"{GUARD_MARK} The guard moved this p-value and interval, but not the error."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class CellStyle:
     def notes(self) -> list[str]:
         meanings = {
             "se": "Standard errors in parentheses.",
-            "ci": f"{100 * (1 - self.alpha):g}% intervals in brackets.",
+            "ci": f"{coverage_text(self.alpha)} intervals in brackets.",
             "p": "p-values in parentheses.",
         }
         lines = " ".join(meanings[kind] for kind in self.below if not self.is_named(kind))
@@ -170,7 +170,7 @@ def regression_table(
             rules.append(len(rows))
             rows += block
     all_notes = style.notes()
-    if any(column[name][0].endswith("†") for column in columns for name in shown if name in column):
+    if any(column[name][0].endswith(GUARD_MARK) for column in columns for name in shown if name in column):
         all_notes.append(GUARD_NOTE)
     all_notes += _as_list(notes)
     alignment = "l" + "c" * len(names)
@@ -279,6 +279,6 @@ def _cells(numbers: Mapping[str, float], style: CellStyle) -> list[str]:
     }
     # That a threshold differs from zero says nothing.
     n_stars = 0 if numbers["is_threshold"] else sum(numbers["p"] < level for level in style.stars)
-    marks = "*" * n_stars + ("†" if numbers["guarded"] else "")
+    marks = "*" * n_stars + (GUARD_MARK if numbers["guarded"] else "")
     others = [format_p(numbers[kind], p_digits) for kind in style.other_pvalues]
     return [estimate + marks, *(lines[kind] for kind in style.below), *others]

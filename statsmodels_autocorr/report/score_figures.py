@@ -3,6 +3,7 @@
 Each takes a frame of ``estimate``, ``low`` and ``high``, indexed like the result's table.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -11,10 +12,20 @@ import pandas as pd
 
 from ..arrays import Array
 from ..options import listing, suggestion
-from .canvas import BLUE, COLUMN_WIDTH, FONT, add_legend, folded, label_axes, name_rows, new_axes, series_styles
-from .extras import require
-from .score_text import coverage_text, row_name
-from .text import one_line
+from .canvas import (
+    BLUE,
+    COLUMN_WIDTH,
+    FONT,
+    add_legend,
+    folded,
+    label_axes,
+    name_rows,
+    new_axes,
+    new_figure,
+    series_styles,
+)
+from .score_text import row_name
+from .text import coverage_text, one_line
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -59,7 +70,10 @@ def _reach(rows: pd.DataFrame) -> Array:
 def _legend(ax: "Axes", named: "list[tuple[str, Artist]]") -> None:
     """As many entries to a line as fit one column of a page."""
     longest = max(len(name) for name, _ in named)
-    add_legend(ax, 3 if longest < 11 and len(named) != 4 else 2 if longest < 22 else 1, named)
+    if longest < 11 and len(named) != 4:  # four look better as two by two
+        add_legend(ax, 3, named)
+    else:
+        add_legend(ax, 2 if longest < 22 else 1, named)
 
 
 def _check_size(count: int, most: int, things: str) -> None:
@@ -76,7 +90,8 @@ def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None") -
     names = [folded(row_name(each), 36) for each in lines]
     name_lines = [text for name in names for text in name.splitlines()] or [""]
     line_height = max(0.09 * len(kinds) + 0.09, 0.18 if len(name_lines) == len(names) else 0.28)
-    ax = new_axes(ax, 0.6 + 0.25 * has_series + line_height * len(lines), max(map(len, name_lines)))
+    legend_height = 0.25 if has_series else 0
+    ax = new_axes(ax, 0.6 + legend_height + line_height * len(lines), max(map(len, name_lines)))
     prefix = f"{rows.index.names[-1]} = " if rows.index.get_level_values(-1).dtype.kind in "iuf" else ""
 
     named: list[tuple[str, Artist]] = []
@@ -113,7 +128,8 @@ def curves(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None") -
     along = along[:1].upper() + along[1:]
     if ax is None and len(series) > MOST_OVERLAID:
         return _panels(series, reach, along, f"{quantity} ({band})")
-    ax = new_axes(ax, 2.3 + 0.2 * (len(series) > 1) + 0.15 * (len(series) > 2))
+    legend_height = {1: 0, 2: 0.2}.get(len(series), 0.35)
+    ax = new_axes(ax, 2.3 + legend_height)
     styles = zip(series.items(), series_styles(), strict=False)
     named = [(name, _draw_curve(ax, curve, reach, *style)) for (name, curve), style in styles]
     if rows.index.nlevels > 1:
@@ -127,9 +143,8 @@ def _panels(series: dict[str, pd.DataFrame], reach: Array, along: str, quantity:
     """A panel for each curve across both columns of a page, with the other curves in grey behind it."""
     _check_size(len(series), MOST_PANELS, "curves")
     n_across = 3 if len(series) in (5, 6, 9) else PANELS_ACROSS
-    n_down = -(-len(series) // n_across)
-    pyplot = require("matplotlib.pyplot", "plot", "Drawing a figure")
-    figure = pyplot.figure(figsize=(2 * COLUMN_WIDTH + 0.2, 0.35 + 1.3 * n_down), layout="constrained")
+    n_down = math.ceil(len(series) / n_across)
+    figure = new_figure(2 * COLUMN_WIDTH + 0.2, 0.35 + 1.3 * n_down)
     axes = figure.subplots(n_down, n_across, sharex=True, sharey=True).ravel()
     for place, (ax, (name, curve)) in enumerate(zip(axes, series.items(), strict=False)):
         new_axes(ax, 0)

@@ -10,7 +10,7 @@ import pandas as pd
 from ..exceptions import OptionError
 from ..options import check_count, check_flag, listing, suggestion
 from .table import Table, frame_table
-from .text import counted, format_number, paragraph
+from .text import GUARD_MARK, counted, coverage_text, format_number, paragraph
 
 if TYPE_CHECKING:
     from ..scores.score_result import Description
@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 # A longer leaderboard is printed without ranks, which take a test of every pair.
 MOST_RANKED = 120
 MOST_SUMMARISED = 60
+# A frame of pairs ends in this many columns of numbers. Its labels are counted from there, as they may have any name.
+N_PAIR_NUMBERS = 7
 IN_UNITS = ("estimate", "se", "ci_low", "ci_high", "difference")
 FORMATS = {"n": "count", "n_groups": "count", "n_shared": "count", "df": ".1f", "p": "p", "p_adjusted": "p"}
-GUARD_NOTE = "† Longer than the t interval, because the score is skewed or coarse."
+GUARD_NOTE = f"{GUARD_MARK} Longer than the t interval, because the score is skewed or coarse."
 
 
 class ScoreView(NamedTuple):
@@ -39,10 +41,6 @@ class TableStyle(NamedTuple):
     caption: str | None = None
     label: str | None = None
     wide: bool = False
-
-
-def coverage_text(alpha: float) -> str:
-    return f"{100 * (1 - alpha):g}%"
 
 
 def row_name(label: Hashable) -> str:
@@ -72,7 +70,7 @@ def _with_intervals(frame: pd.DataFrame, style: TableStyle) -> tuple[pd.DataFram
 
 def _cells(view: ScoreView, style: TableStyle) -> tuple[pd.DataFrame, int]:
     frame, digits = _with_intervals(view.table, style)
-    frame["interval"] += np.where(view.guarded, "†", "")
+    frame["interval"] += np.where(view.guarded, GUARD_MARK, "")
     if "rank" in frame:
         limits = zip(frame.rank_low, frame.rank_high, strict=True)
         frame["rank_interval"] = ["" if pd.isna(a) else str(a) if a == b else f"{a}–{b}" for a, b in limits]
@@ -161,7 +159,7 @@ def grid_table(view: ScoreView, style: TableStyle) -> Table:
 
 
 def pairs_table(pairs: pd.DataFrame, description: "Description", alpha: float, style: TableStyle) -> Table:
-    n_labels = pairs.shape[1] - 7
+    n_labels = pairs.shape[1] - N_PAIR_NUMBERS
     numbers, digits = _with_intervals(pairs.iloc[:, n_labels:], style)
     frame = pd.concat([pairs.iloc[:, :n_labels], numbers[["difference", "interval", "p_adjusted"]]], axis=1)
     within = f" for each {listing(pairs.columns[: n_labels - 2])}" if n_labels > 2 else ""

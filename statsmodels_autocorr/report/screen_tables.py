@@ -6,8 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from ..options import check_choice
-from .summary import GUARD_MARK
 from .table import Table, frame_table
+from .text import GUARD_MARK
 
 HIGH_RHO = 0.5
 # Schessl's (2026) numbers carry this mark, which a note explains, because his name would not fit in their headings.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..arrays import Array
 from .canvas import BLUE, FONT, GREEN, GREY, ORANGE, RED, add_legend, label_axes, new_axes
-from .text import counted
+from .text import counted, coverage_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +61,7 @@ def closing_interval(looks: pd.DataFrame, term: str, planned: int, alpha: float,
     ax.axhline(0, color="black", linewidth=0.6)
     # An infinite limit is drawn to the edge. An interval stands until the next look.
     low, high = (looks[side].clip(bottom, top) for side in ("ci_low", "ci_high"))
-    name = f"{100 * (1 - alpha):g}% anytime interval"
+    name = f"{coverage_text(alpha)} anytime interval"
     ax.fill_between(x, low, high, step="post", color=BLUE, alpha=0.2, linewidth=0, label=name)
     ax.vlines(x[-1], low.iloc[-1], high.iloc[-1], color=BLUE, linewidth=1.2)
     ax.plot(x, looks.estimate, color=BLUE, linewidth=1.2, marker="o", markersize=3, markevery=[-1], label="estimate")

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from .table import Table, Text, frame_table
-from .text import counted, one_line, paragraph
+from .text import GUARD_MARK, counted, coverage_text, one_line, paragraph
 
 MONITOR_FORMATS = {"df": ".1f", "p_anytime": "p", "n_eff_cluster": "count"}
+GUARD_NOTE = f"{GUARD_MARK} The guard for skewed and coarse responses has raised the p-value or widened the interval."
 
 
 def paragraphs(*texts: str) -> Text:
@@ -49,7 +50,7 @@ def monitor_notes(
     sample = f"{counted(nobs, 'turn')} in {counted(n_groups, 'conversation')} ({planned:,} planned)"
     yield f"{sample}, after {counted(n_looks, 'look')}."
     yield (
-        f"Errors are clustered by conversation (CR2). p_anytime and the {100 * (1 - alpha):g}% intervals hold however "
+        f"Errors are clustered by conversation (CR2). p_anytime and the {coverage_text(alpha)} intervals hold however "
         "often they are read."
     )
     if not math.isnan(rho1):
@@ -64,8 +65,8 @@ def monitor_table(
     frame: pd.DataFrame, guarded: pd.Series, notes: Sequence[str], digits: int, caption: str | None, label: str | None
 ) -> Table:
     if guarded.any():
-        frame = frame.rename(index={name: f"{name} †" for name in guarded.index[guarded]})
-        notes = [*notes, "† The guard for skewed and coarse responses has raised the p-value or widened the interval."]
+        frame = frame.rename(index={name: f"{name} {GUARD_MARK}" for name in guarded.index[guarded]})
+        notes = [*notes, GUARD_NOTE]
     return frame_table(frame, formats=MONITOR_FORMATS, digits=digits, notes=notes, caption=caption, label=label)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from .cells import is_missing
 from .extras import require
 from .grid import SIDES, Grid, column_lengths
 from .text import escape_spreadsheet, printable
@@ -25,10 +26,6 @@ def _contents(grid: Grid) -> pd.DataFrame:
     return frame.astype(object)
 
 
-def _is_missing(value: object) -> bool:
-    return pd.api.types.is_scalar(value) and pd.isna(value)
-
-
 def save_csv(grid: Grid, path: Path) -> None:
     rows = [[_csv_cell(value) for value in row] for row in _contents(grid).to_numpy()]
     headings = [escape_spreadsheet(heading) for heading in grid.headings]
@@ -36,7 +33,7 @@ def save_csv(grid: Grid, path: Path) -> None:
 
 
 def _csv_cell(value: object) -> str:
-    return "" if _is_missing(value) else escape_spreadsheet(value)
+    return "" if is_missing(value) else escape_spreadsheet(value)
 
 
 def save_xlsx(grid: Grid, path: Path) -> None:
@@ -66,7 +63,7 @@ def save_xlsx(grid: Grid, path: Path) -> None:
 
 def _excel_cell(value: object) -> object:
     """The value if Excel can hold it exactly, and otherwise its text."""
-    if _is_missing(value):
+    if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
         return bool(value)

@@ -12,6 +12,7 @@ from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
 from .text import (
+    GUARD_MARK,
     SMALL_TYPE,
     WIDTH,
     escape_html,
@@ -24,7 +25,6 @@ from .text import (
 )
 
 MAX_WIDTH = 80
-GUARD_MARK = "†"
 
 
 class Summary(summary.Summary):

@@ -7,6 +7,7 @@ import textwrap
 import unicodedata
 
 WIDTH = 78
+GUARD_MARK = "†"
 SMALL_TYPE = "\\footnotesize\\setlength{\\tabcolsep}{3pt}\n"
 # Control characters other than tabs and line ends, and the code points that XML or UTF-8 cannot hold.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -126,6 +127,10 @@ def format_faithfully(value: float, digits: int = 3) -> str:
     if abs(value) > 2**53:
         return f"{value:.{digits}e}"
     return format_number(value, digits)
+
+
+def coverage_text(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}%"
 
 
 def counted(number: int, noun: str) -> str:

@@ -20,7 +20,8 @@ from ..inference.estimates import Estimates
 from ..inference.guard import MisfitGuard, rare_level_rival
 from ..options import check_choice, check_share, listing, suggestion
 from ..report.facts import TableFacts
-from ..report.summary import GUARD_MARK, Summary, mark_guarded
+from ..report.summary import Summary, mark_guarded
+from ..report.text import GUARD_MARK
 from .analysis import Result
 from .curves import outcomes
 from .effects import AtExog, Effect, Points

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..inference.bootstrap import MAX_UNITS
 from ..options import listing
-from ..report.summary import GUARD_MARK
+from ..report.text import GUARD_MARK
 from .analysis import Analysis, Inference
 
 FEW_DF = 10
