@@ -56,7 +56,8 @@ class Analysis:
         """The inference that a user's options name, if this fit can have it. An option of None was not given."""
         estimator = COV_TYPES[check_choice("cov_type", cov_type, COV_TYPES)]
         given = {name: check_count(name, value, 0) for name, value in options.items() if value is not None}
-        for name in given.keys() ^ estimator.options:
+        if unwanted_or_missing := given.keys() ^ estimator.options:
+            name = min(unwanted_or_missing)
             owner = next(each.name for each in COV_TYPES.values() if name in each.options)
             raise OptionError(f"{name} goes with cov_type={owner!r}, and each needs the other.")
         self.check(estimator)
@@ -145,6 +146,12 @@ class Inference:
     def robust(self) -> "Inference":
         """This one if its covariance is robust, and otherwise the default."""
         return self if self.covariance.robust else self.analysis.default
+
+    @property
+    def reached_df_cap(self) -> float | None:
+        """The cap that a rare outcome puts on Satterthwaite's df, if any coefficient's df stand at it."""
+        cap = float(self.fit.statistic.df_cap)
+        return cap if self.covariance.name in ("guarded", "CR2") and (self.test.df == cap).any() else None
 
     def estimates(self, matrix: Array) -> Estimates:
         if not len(matrix):

@@ -56,7 +56,7 @@ class Points:
         if self.is_collapsed:
             self._hold_the_rest()
         with np.errstate(all="ignore"):
-            self.rows = self._with(self.rows, self.source.columns_at(self.base))
+            self.rows = self._with_columns(self.rows, self.source.columns_at(self.base))
         self.points = self.collapse(self.rows)
         if not np.isfinite(self.points).all():
             raise ValueError(f"The formula has no value at the point that at={at!r} and atexog give.")
@@ -64,7 +64,7 @@ class Points:
             offset = self.cells.sum(self.shares * offset)
         self.linear = self.params @ self.points + offset
 
-    def _with(self, rows: Array, columns: Mapping[str, ArrayLike]) -> Array:
+    def _with_columns(self, rows: Array, columns: Mapping[str, ArrayLike]) -> Array:
         rows = rows.copy() if columns else rows
         for name, column in columns.items():
             rows[self.design.names.index(name)] = column
@@ -86,7 +86,7 @@ class Points:
                     raise ValueError(f"atexog sets {name} to {value!r}, not one of {listing(variable.levels)}.")
                 self.base[name] = value if variable.is_factor else self._number(name, value)
             elif name in self.design.names:
-                self._use_rows(self._with(self.rows, {name: self._number(name, value)}))
+                self._use_rows(self._with_columns(self.rows, {name: self._number(name, value)}))
             else:
                 raise ValueError(
                     f"atexog names {name!r}, which the model lacks.{suggestion(name, self.source.variables)}"
@@ -160,7 +160,7 @@ class Points:
         places = [self.design.names.index(name) for name in columns]
         return places, self.collapse(np.array(list(columns.values())).reshape(len(places), self.rows.shape[1]))
 
-    def _kept(self, by_point: Array) -> Array:
+    def _reported(self, by_point: Array) -> Array:
         return by_point if self.at == "all" else self.average(by_point)
 
     @cached_property
@@ -177,7 +177,7 @@ class Points:
         for outer in self._slopes:
             by_column = self._average_of_points(outer.by_linear * inner)
             by_column[:, places] += self.average(outer.value * column_slopes).T
-            values.append(self._kept(outer.value * inner))
+            values.append(self._reported(outer.value * inner))
             gradients.append(np.hstack([by_column, self.average(outer.by_own * inner).T]))
         return Effect(name, np.array(values), np.vstack(gradients))
 
@@ -190,11 +190,11 @@ class Points:
         for level in (curve.level(linear) for curve in self.curves):
             by_column = self._average_of_points(level.by_linear)
             by_column[:, places] += self.average(level.by_linear * moves).T
-            values.append(self._kept(level.value))
+            values.append(self._reported(level.value))
             gradients.append(np.hstack([by_column, self.average(level.by_own).T]))
         return np.array(values), np.vstack(gradients)
 
-    def log_level_gradients(self) -> Array:
+    def log_variance_gradients(self) -> Array:
         """For curves that are probabilities m: the gradients of log(m(1 − m)), in the form of an ``Effect``'s."""
         levels, gradients = self._levels({})
         m = levels.ravel()[:, None]

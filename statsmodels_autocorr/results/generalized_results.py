@@ -16,7 +16,6 @@ from statsmodels.stats.outliers_influence import MLEInfluence
 
 from ..arrays import Array
 from ..compat import forget_separation_guess, start_cache
-from ..data.source import numbers
 from ..estimation.glm_likelihood import is_logit
 from ..estimation.likelihood import LikelihoodFit
 from ..exceptions import OptionError
@@ -26,6 +25,7 @@ from ..report.summary import basic_summary
 from . import inherited
 from .clustered_results import ClusteredResults, refused
 from .new_data import NewData, NewRows, labelled
+from .notes import LIKELIHOOD_NOTE
 from .prediction import Prediction
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class GeneralizedResults(ClusteredResults):
-    """What the results of ``logit``, ``probit`` and ``glm`` share."""
+    """What the results of ``logit``, ``probit``, ``poisson`` and ``glm`` share."""
 
     _fit: LikelihoodFit
     _has_discrete_headings = True  # statsmodels heads a discrete model's predictions differently from a GLM's
@@ -78,9 +78,7 @@ class GeneralizedResults(ClusteredResults):
                 return np.asarray(given)
             if exog is None:
                 return np.asarray(fit.designs.only().extras.get(role, neutral))
-            if new.source is not None and role in fit.sample.layout.named:
-                return numbers(new.source.column(fit.sample.layout.named[role], role), role)
-            return np.asarray(neutral)
+            return new.column(fit, role, neutral)
 
         rows, linear = self._without_offset(new, exog is not None)
         return rows, linear + resolve("offset", offset, 0) + np.log(resolve("exposure", exposure, 1)), new.labels
@@ -232,10 +230,9 @@ class GeneralizedResults(ClusteredResults):
         return summary
 
     def _model_notes(self) -> Iterator[str]:
-        cap = float(self._fit.statistic.df_cap)
-        if (self._inference.test.df == cap).any() and self.cov_type in ("guarded", "CR2"):
+        if (cap := self._inference.reached_df_cap) is not None:
             yield f"The rarer outcome lies in so few conversations that the df are capped at {cap:.1f}."
-        yield "The likelihood and the figures made from it treat turns as independent."
+        yield LIKELIHOOD_NOTE
 
     score_test = refused("score_test", "Fit the larger model and use wald_test.")
 
@@ -251,20 +248,21 @@ def _ratio_name(family: families.Family) -> str:
     return "risk ratios" if isinstance(family, families.Binomial) else "mean ratios"
 
 
-def _binary_measures(self: Any) -> dict[str, float]:
-    return {"prsquared": self.prsquared}
+class DiscreteResults(GeneralizedResults):
+    """The results that extend those of statsmodels' discrete models."""
+
+    prsquared: float
+
+    def _measures(self) -> dict[str, float]:
+        return {"prsquared": self.prsquared}
 
 
-class LogitResults(GeneralizedResults, inherited.LogitResults, wrapper=discrete_model.BinaryResultsWrapper):
+class LogitResults(DiscreteResults, inherited.LogitResults, wrapper=discrete_model.BinaryResultsWrapper):
     """The results of ``logit``."""
 
-    _measures = _binary_measures
 
-
-class ProbitResults(GeneralizedResults, inherited.ProbitResults, wrapper=discrete_model.BinaryResultsWrapper):
+class ProbitResults(DiscreteResults, inherited.ProbitResults, wrapper=discrete_model.BinaryResultsWrapper):
     """The results of ``probit``."""
-
-    _measures = _binary_measures
 
 
 class GLMResults(GeneralizedResults, inherited.GLMResults, wrapper=generalized_linear_model.GLMResultsWrapper):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,10 @@ def _refuse(**options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise OptionError(f"{name}= would bypass the clustered test. Use get_robustcov_results for another one.")
+
+
+def _shaped(statistic: float, scalar: bool) -> float | Array:
+    return float(statistic) if scalar else np.atleast_2d(statistic)
 
 
 def constraints(inference: Inference, hypothesis: Hypothesis) -> tuple[Array, Array]:
@@ -125,10 +129,9 @@ def wald_test(
     """
     _refuse(cov_p=cov_p, invcov=invcov, df_constraints=df_constraints)
     test = self._inference.joint(*constraints(self._inference, r_matrix))
-    shaped: Any = float if scalar else np.atleast_2d
     if use_f is False:
-        return ContrastResults(statistic=shaped(test.wald), df_denom=test.df_num, distribution="chi2")
-    result = ContrastResults(F=shaped(test.fvalue), df_num=test.df_num, df_denom=test.df_denom)
+        return ContrastResults(statistic=_shaped(test.wald, scalar), df_denom=test.df_num, distribution="chi2")
+    result = ContrastResults(F=_shaped(test.fvalue, scalar), df_num=test.df_num, df_denom=test.df_denom)
     result.pvalue, result.guarded = np.float64(test.pvalue), test.guarded
     return result
 
@@ -170,19 +173,20 @@ def wald_test_terms(
     >>> list(res.wald_test_terms().table.index)
     ['Intercept', 'C(conv % 3)', 'label']
     """
-    terms, identity = self._inference.fit.regressors.terms, np.eye(len(self._inference.fit.names))
-    tests = [(term, identity[columns]) for term, columns in terms.items() if len(columns) > 1 or not skip_single]
+    inference = self._inference
+    terms, identity = inference.fit.regressors.terms, np.eye(len(inference.fit.names))
+    tested = [(term, places) for term, places in terms.items() if len(places) > 1 or not skip_single]
     for part in combine_terms or []:
-        tests.append((part, identity[[j for term, columns in terms.items() if part in term for j in columns]]))
-    results = [self._inference.joint(matrix) for _, matrix in tests]
-    results += [
-        self._inference.joint(*constraints(self._inference, hypothesis)) for _, hypothesis in extra_constraints or []
-    ]
-    shaped: Any = float if scalar else np.atleast_2d
-    columns = {"statistic": [shaped(test.fvalue) for test in results]}
-    columns["pvalue"] = [test.pvalue for test in results]
-    columns["df_constraint"], columns["df_denom"] = [t.df_num for t in results], [t.df_denom for t in results]
-    table = pd.DataFrame(columns, index=[name for name, _ in (*tests, *(extra_constraints or []))])
+        tested.append((part, [j for term, places in terms.items() if part in term for j in places]))
+    tests = [(name, inference.joint(identity[places])) for name, places in tested]
+    tests += [(name, inference.joint(*constraints(inference, each))) for name, each in extra_constraints or []]
+    columns = {
+        "statistic": [_shaped(test.fvalue, scalar) for _, test in tests],
+        "pvalue": [test.pvalue for _, test in tests],
+        "df_constraint": [test.df_num for _, test in tests],
+        "df_denom": [test.df_denom for _, test in tests],
+    }
+    table = pd.DataFrame(columns, index=[name for name, _ in tests])
     return WaldTestResults(None, "F", None, table=table)
 
 
@@ -230,9 +234,9 @@ def t_test_pairwise(
         raise ValueError(f"factor_labels must have {len(levels)} entries, one a level.")
     labels = levels if factor_labels is None else list(factor_labels)
     first, second = np.array(list(combinations(range(len(levels)), 2))).T
-    matrix = np.zeros((len(first), len(regressors.all_names)))
-    matrix[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding[second] - coding[first]
-    matrix = regressors.restrict(matrix)
+    level_rows = np.zeros((len(levels), len(regressors.all_names)))
+    level_rows[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding
+    matrix = regressors.restrict(level_rows[second] - level_rows[first])
     names = [f"{labels[b]}-{labels[a]}" for a, b in zip(first, second, strict=True)]
     estimates = self._inference.estimates(matrix)
     contrast = Contrast(estimates, np.zeros(len(matrix)))
@@ -243,8 +247,6 @@ def t_test_pairwise(
         if tested.any():
             reject[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, each)[:2]
         frame[f"pvalue-{each}"], frame[f"reject-{each}"] = adjusted, reject
-    level_rows = np.zeros((len(levels), len(regressors.all_names)))
-    level_rows[:, [regressors.all_names.index(name) for name in terms[term_name]]] = coding
     whitened = self._inference.analysis.contrasts(regressors.on_reported(level_rows)).whitened
     differences = np.eye(len(levels))[second] - np.eye(len(levels))[first]
     family = simultaneous(estimates, self._inference.covariance.between(whitened), differences, alpha)

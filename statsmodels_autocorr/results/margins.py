@@ -29,6 +29,8 @@ from .effects import AtExog, Effect, Points
 HEADINGS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 # statsmodels' own column names, so that code written for it still finds them.
 FRAME_COLUMNS = ["Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
+# A longer list in by= is one column's values.
+MOST_BY_COLUMNS = 8
 
 
 def get_margeff(
@@ -96,14 +98,14 @@ def get_margeff(
     labels = curve_labels.merge(cell_labels, how="cross", suffixes=("", " (by)"))
     # Only the default covariance has a guard, and only a binary or ordinal response has this one.
     is_guarded = isinstance(self._inference.covariance, Guarded) and isinstance(fit.statistic.guard, MisfitGuard)
-    log_levels = [points.log_level_gradients()] if is_guarded and method.startswith("dy") and at != "all" else []
-    return Margins(self, {"method": method, "at": at}, effects, labels, log_levels)
+    log_variances = points.log_variance_gradients() if is_guarded and method.startswith("dy") and at != "all" else None
+    return Margins(self, {"method": method, "at": at}, effects, labels, log_variances)
 
 
 def _cells(design: Design, by: Variables | None) -> tuple[Grouping, pd.DataFrame]:
     """The sets of rows to average over, and a row of labels for each."""
-    specs = [] if by is None else by if isinstance(by, list) and len(by) <= 8 else [by]
-    if not specs:
+    specs = by if isinstance(by, list) and len(by) <= MOST_BY_COLUMNS else [by]
+    if by is None or not specs:
         return Grouping.of(pd.Series(np.zeros(len(design.index), int))), pd.DataFrame(index=[0])
     own = design.coding.frame if design.coding else pd.DataFrame()
     columns = [own[spec] if isinstance(spec, Hashable) and spec in own else design.lookup(spec, "by") for spec in specs]
@@ -151,7 +153,7 @@ class Margins(DiscreteMargins):
         options: dict[str, str],
         effects: dict[str, list[Effect]],
         by: pd.DataFrame,
-        log_levels: list[Array],
+        log_variance_gradients: Array | None,
     ) -> None:
         self.results, self.margeff_options = results, options
         listed = [effect for each in effects.values() for effect in each]
@@ -174,8 +176,8 @@ class Margins(DiscreteMargins):
             return
         self.margeff = np.where(has_estimate, np.concatenate([effect.values.ravel() for effect in listed]), np.nan)
         self._estimates = inference.estimates(self._gradients).centred_on(self.margeff)
-        for gradients in log_levels:
-            rival = rare_level_rival(self._estimates, self._covariance_with(gradients))
+        if log_variance_gradients is not None:
+            rival = rare_level_rival(self._estimates, self._covariance_with(log_variance_gradients))
             self._estimates = replace(self._estimates, rivals=(*self._estimates.rivals, rival))
         self.margeff_se, self.df = self._estimates.se, self._estimates.df
         self.margeff_cov = inference.covariance_of(self._gradients, self.margeff_se)

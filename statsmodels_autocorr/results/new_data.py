@@ -41,6 +41,13 @@ class NewRows(NamedTuple):
         wanted = [coding.names.index(name) for name in names]
         return cls(rows if len(wanted) == rows.shape[1] else rows[:, wanted], source.index, source)
 
+    def column(self, fit: Fit, role: str, default: float) -> Array:
+        """The offset or exposure in the new frame, if the model named a column for it."""
+        named = fit.sample.layout.named
+        if self.source is None or role not in named:
+            return np.asarray(default)
+        return numbers(self.source.column(named[role], role), role)
+
 
 def _as_source(exog: NewData, coding: Coding) -> Source:
     """A frame, a mapping, or a Series that is one row or one named column."""

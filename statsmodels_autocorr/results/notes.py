@@ -12,6 +12,7 @@ from .analysis import Analysis, Inference
 
 FEW_DF = 10
 SHORT_CONVERSATION = 20
+LIKELIHOOD_NOTE = "The likelihood and the figures made from it treat turns as independent."
 
 
 def notes(inference: Inference, frame: pd.DataFrame, alpha: float) -> list[str]:
@@ -81,7 +82,9 @@ def _reliability(inference: Inference, frame: pd.DataFrame, alpha: float) -> Ite
         )
     yield from inference.covariance.notes(fit.to_params.T)
     significant = (frame.p.to_numpy() < alpha) & fit.regressors.shown
-    for j, ids in inference.analysis.sign_changes.items() if significant.any() else ():
+    if not significant.any():
+        return  # which saves a pass over the data
+    for j, ids in inference.analysis.sign_changes.items():
         if significant[j]:
             yield f"Leaving out conversation {' or '.join(map(str, ids[:5]))} changes the sign of {names[j]}."
 

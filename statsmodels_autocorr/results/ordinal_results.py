@@ -14,7 +14,6 @@ from statsmodels.iolib.table import SimpleTable
 
 from ..arrays import Array
 from ..compat import start_cache
-from ..data.source import numbers
 from ..estimation.latent import with_ends
 from ..estimation.ordinal_fit import OrdinalFit
 from ..exceptions import OptionError
@@ -25,6 +24,7 @@ from . import inherited
 from .clustered_results import ClusteredResults
 from .curves import Curve, Logarithm, Outcomes, Tangent, outcomes
 from .new_data import NewData, NewRows, labelled
+from .notes import LIKELIHOOD_NOTE
 from .prediction import Prediction
 
 # With statsmodels' spellings.
@@ -141,18 +141,20 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         fit = self._fit
         if exog is None:
             new = NewRows.of(fit, None, transform)
-            rows, own_offset = new.rows, fit.designs.only().offset
+            rows = new.rows
         else:
             new = NewRows.given(fit.given, exog, transform)
-            rows, own_offset = np.column_stack([np.ones(len(new.rows)), new.rows]), 0.0
-            if offset is None and new.source is not None and "offset" in fit.sample.layout.named:
-                own_offset = numbers(new.source.column(fit.sample.layout.named["offset"], "offset"), "offset")
+            rows = np.column_stack([np.ones(len(new.rows)), new.rows])
+        if offset is None:
+            offset = fit.designs.only().offset if exog is None else new.column(fit, "offset", 0)
         rows = fit.regressors.restrict(rows)
-        linear = rows @ fit.params + (own_offset if offset is None else np.asarray(offset))
+        linear = rows @ fit.params + np.asarray(offset)
         return NewTurns(rows[:, : len(fit.slopes)], linear, new.labels)
 
     def _probabilities(self, which: str) -> list[Probability]:
-        return [Probability(self._fit, 0 if which == "cumprob" else k, k) for k in range(len(self.categories))]
+        if which == "cumprob":
+            return [Probability(self._fit, 0, k) for k in range(len(self.categories) - 1)]
+        return [Probability(self._fit, k, k) for k in range(len(self.categories))]
 
     def _scores(self) -> Array:
         if self.categories.dtype.kind not in "biuf":
@@ -251,11 +253,12 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
             zeros = np.zeros((len(self._fit.thresholds), len(linear)))
             found = with_gradient(Tangent(linear, np.ones(len(linear)), zeros))
             return self._prediction(found, None if average else labels, links.Identity())
-        curves = self._probabilities(which)[: -1 if which == "cumprob" else None]
+        curves = self._probabilities(which)
         found = np.stack([with_gradient(curve.level(linear)) for curve in curves], axis=1)
         if which == "mean":
             return self._prediction(self._scores() @ found, None if average else labels, links.Identity())
 
+        # To the logit scale, where the gradient is that of p over p(1 − p).
         probability = np.maximum(found[..., 0], LEAST_PROBABILITY)
         complement = np.column_stack([over_rows(curve.complement(linear)) for curve in curves])
         complement = np.maximum(complement, LEAST_PROBABILITY)
@@ -292,15 +295,15 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
     def _coefficient_tables(self, table: SimpleTable) -> list[SimpleTable]:
         """The slopes, then the thresholds. That a threshold differs from 0 says nothing, so they have no test."""
         n_slopes = self._fit.regressors.n_slopes
-        thresholds = [[row[j] for j in (0, 1, 2, 5, 6)] for row in table.data]
+        thresholds = [[name, coef, se, low, high] for name, coef, se, _t, _p, low, high in table.data]
         thresholds[0][:2] = "", "threshold"
         apart = NarrowTable([thresholds[0], *thresholds[n_slopes + 1 :]], title="Thresholds")
         del table[n_slopes + 1 :]
         return [table, apart] if n_slopes else [apart]
 
     def _model_notes(self) -> Iterator[str]:
-        name, cap = self._fit.response_name, float(self._fit.statistic.df_cap)
+        name = self._fit.response_name
         yield f"P({name} ≤ k) = F(threshold − x′coef), so a positive coefficient means higher ratings."
-        if (self._inference.test.df == cap).any() and self.cov_type in ("guarded", "CR2"):
+        if (cap := self._inference.reached_df_cap) is not None:
             yield f"The conversations with ratings other than the commonest cap the df at {cap:.1f}."
-        yield "The likelihood and the figures made from it treat turns as independent."
+        yield LIKELIHOOD_NOTE

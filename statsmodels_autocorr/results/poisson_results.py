@@ -15,7 +15,7 @@ from ..estimation.poisson_effects import AbsorbedPoissonFit
 from ..exceptions import UnavailableError
 from . import inherited
 from .clustered_results import refused
-from .generalized_results import GeneralizedResults
+from .generalized_results import DiscreteResults
 from .new_data import NewData, NewRows
 
 EFFECTS_UNKNOWN = "An absorbed effect rests on few turns, so what depends on its size has no honest error."
@@ -25,7 +25,7 @@ def log_likelihood(response: Array, mean: Array) -> float:
     return float((special.xlogy(response, mean) - mean - special.gammaln(response + 1)).sum())
 
 
-class PoissonResults(GeneralizedResults, inherited.PoissonResults, wrapper=discrete_model.PoissonResultsWrapper):
+class PoissonResults(DiscreteResults, inherited.PoissonResults, wrapper=discrete_model.PoissonResultsWrapper):
     """The results of ``poisson``."""
 
     def predict_prob(
@@ -56,9 +56,6 @@ class PoissonResults(GeneralizedResults, inherited.PoissonResults, wrapper=discr
         counts = np.arange(self._fit.designs.only("predict_prob").response.max() + 1) if n is None else n
         mean = np.asarray(self.predict(exog, transform, offset=offset, exposure=exposure))
         return stats.poisson.pmf(np.atleast_2d(counts), mean[:, None])
-
-    def _measures(self) -> dict[str, float]:
-        return {"prsquared": self.prsquared}
 
     get_diagnostic = refused("get_diagnostic", "Clustered errors hold whatever the dispersion is.")
 
