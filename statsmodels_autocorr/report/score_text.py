@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..exceptions import OptionError
 from ..options import check_count, check_flag, listing, suggestion
+from .cells import format_cell
 from .table import Table, frame_table
 from .text import GUARD_MARK, counted, coverage_text, format_number, paragraph
 
@@ -77,27 +78,69 @@ def _cells(view: ScoreView, style: TableStyle) -> tuple[pd.DataFrame, int]:
     return frame, digits
 
 
-def _table(frame: pd.DataFrame, n_labels: int, digits: int, alpha: float, style: TableStyle, notes: list[str]) -> Table:
-    """``frame`` starts with ``n_labels`` columns of labels."""
-    unit, level = " (%)" if style.percent else "", coverage_text(alpha)
-    headings: dict[Hashable, str] = {name: str(name)[:1].upper() + str(name)[1:] for name in frame.columns[:n_labels]}
-    headings |= {"estimate": f"Estimate{unit}", "difference": f"A − B{unit}", "se": "SE", "interval": f"{level} CI"}
-    headings |= {"ci_low": f"{level} low", "ci_high": f"{level} high", "n": "Turns", "n_groups": "Groups", "q": "q"}
-    headings |= {"rank": "Rank", "rank_low": "Best rank", "rank_high": "Worst rank", "rank_interval": "Rank range"}
-    headings |= {"p_adjusted": "Adjusted p", "n_shared": "Shared groups"}
-    formats = FORMATS | dict.fromkeys(IN_UNITS, f"z,.{digits}f") | dict.fromkeys(frame.columns[:n_labels], ".12g")
+def _headings(alpha: float, percent: bool) -> dict[Hashable, str]:
+    unit, level = " (%)" if percent else "", coverage_text(alpha)
+    return {
+        "estimate": f"Estimate{unit}",
+        "difference": f"A − B{unit}",
+        "se": "SE",
+        "interval": f"{level} CI",
+        "ci_low": f"{level} low",
+        "ci_high": f"{level} high",
+        "n": "Turns",
+        "n_groups": "Groups",
+        "n_shared": "Shared groups",
+        "rank": "Rank",
+        "rank_low": "Best rank",
+        "rank_high": "Worst rank",
+        "rank_interval": "Rank range",
+        "p_adjusted": "Adjusted p",
+    }
+
+
+def _label_heading(name: Hashable) -> str:
+    """With a capital, except for the symbol of a quantile."""
+    return "q" if name == "q" else str(name)[:1].upper() + str(name)[1:]
+
+
+def _label_text(value: object) -> str:
+    """A whole number may be an id, so it keeps every digit. Any other loses only its rounding error."""
+    if isinstance(value, float):
+        return format_cell(value, 0, ".0f" if value.is_integer() and abs(value) <= 2**53 else ".12g")
+    return format_cell(value, 3)
+
+
+def _table(
+    frame: pd.DataFrame,
+    n_labels: int,
+    digits: int,
+    alpha: float,
+    style: TableStyle,
+    notes: list[str],
+    is_grid: bool = False,
+) -> Table:
+    """``frame`` starts with ``n_labels`` columns of labels. In a grid the others are named by the user's values."""
+    # Columns go by position, since the user's names may be the same as ours.
+    names = list(frame.columns)
+    cells = frame.set_axis(range(len(names)), axis="columns")
+    for j in range(n_labels):
+        cells[j] = [_label_text(value) for value in cells[j].astype(object)]
+    known = {} if is_grid else _headings(alpha, style.percent)
+    headings = [*map(_label_heading, names[:n_labels]), *(known.get(name, name) for name in names[n_labels:])]
+    formats = FORMATS | dict.fromkeys(IN_UNITS, f"z,.{digits}f")
     table = frame_table(
-        frame,
+        cells,
         index=False,
-        headings={**headings, **style.headings},
-        formats=formats,
+        headings={j: style.headings.get(name, headings[j]) for j, name in enumerate(names)},
+        formats={j: formats.get(name, "") for j, name in enumerate(names)},
         notes=notes if style.notes is None else style.notes,
         caption=style.caption,
         label=style.label,
         wide=style.wide,
     )
     # Intervals are text, which would be set flush left and with hyphens for minus signs.
-    return replace(table, alignment="l" * n_labels + "r" * (frame.shape[1] - n_labels))
+    alignment = "l" * n_labels + ("c" if is_grid else "r") * (len(names) - n_labels)
+    return replace(table, alignment=alignment, values=frame)
 
 
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
@@ -154,8 +197,7 @@ def grid_table(view: ScoreView, style: TableStyle) -> Table:
     cells = pd.DataFrame(body, columns=[*rows.names, *(f"{prefix}{value}" for value in across)])
     unit = "Percentages, with" if style.percent else "With"
     notes = [_sample(view), f"{unit} {coverage_text(view.alpha)} intervals below.", *_table_notes(view, False)]
-    table = _table(cells, rows.nlevels, digits, view.alpha, style, [" ".join(notes)])
-    return replace(table, alignment="l" * rows.nlevels + "c" * len(across))
+    return _table(cells, rows.nlevels, digits, view.alpha, style, [" ".join(notes)], is_grid=True)
 
 
 def pairs_table(pairs: pd.DataFrame, description: "Description", alpha: float, style: TableStyle) -> Table:
