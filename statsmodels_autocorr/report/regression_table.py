@@ -65,7 +65,7 @@ def regression_table(
     stat_labels: Mapping[str, str] | None = None,
     extra_rows: Mapping[str, Sequence[object]] | None = None,
     notes: str | Sequence[str] = (),
-    stars: Sequence[float] = (0.1, 0.05, 0.01),
+    stars: float | Sequence[float] = (0.1, 0.05, 0.01),
     alpha: float = 0.05,
     digits: int = 3,
     caption: str | None = None,
@@ -108,7 +108,7 @@ def regression_table(
         Rows of your own, each with a cell for every result: ``{"Trends": ["No", "Yes"]}``.
     notes : str or list of str, optional
         Lines to add under the table.
-    stars : sequence of float, default (0.1, 0.05, 0.01)
+    stars : float or sequence of float, default (0.1, 0.05, 0.01)
         A star for each of these that the p-value is under.
     alpha : float, default 0.05
         One less the intervals' level.
@@ -141,7 +141,7 @@ def regression_table(
     style = CellStyle(
         below=[check_choice("below", kind, BELOW) for kind in _as_list(below)],
         other_pvalues=_other_pvalues(pvalues),
-        stars=sorted((check_share("stars", level) for level in stars or ()), reverse=True),
+        stars=_star_levels(stars),
         alpha=check_share("alpha", alpha),
         digits=check_count("digits", digits, 0),
     )
@@ -179,6 +179,13 @@ def regression_table(
 
 def _as_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _star_levels(stars: float | Sequence[float]) -> list[float]:
+    """From the level for one star to that for the most."""
+    if not isinstance(stars, Iterable):
+        stars = [stars] if stars else []
+    return sorted((check_share("stars", level) for level in stars), reverse=True)
 
 
 def _other_pvalues(pvalues: bool | str | Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from ..compat import forget_separation_guess, start_cache
 from ..estimation.glm_likelihood import is_logit
 from ..estimation.likelihood import LikelihoodFit
 from ..exceptions import OptionError
-from ..options import check_choice
+from ..options import check_choice, check_flag
 from ..report.facts import ODDS_RATIOS, RATE_RATIOS, TableFacts
 from ..report.summary import basic_summary
 from . import inherited
@@ -168,7 +168,7 @@ class GeneralizedResults(ClusteredResults):
         link = links.Identity() if linear_scale else self._fit.link
         discrete = which is not None or self._has_discrete_headings
         rows, linear, labels = self._linear(exog, transform, offset, exposure)
-        if not average:
+        if not check_flag("average", average):
             if agg_weights is not None:
                 raise OptionError("agg_weights needs average=True.")
             estimates = self._inference.estimates(rows).centred_on(linear)

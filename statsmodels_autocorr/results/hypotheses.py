@@ -145,7 +145,7 @@ def wald_test_terms(
     self: Result,
     skip_single: bool = False,
     extra_constraints: Sequence[tuple[str, Hypothesis]] | None = None,
-    combine_terms: Sequence[str] | None = None,
+    combine_terms: str | Sequence[str] | None = None,
     scalar: bool = True,
 ) -> WaldTestResults:
     """Test each term's columns jointly. Use this in place of ``anova_lm``.
@@ -156,7 +156,7 @@ def wald_test_terms(
         Leave out the terms with one column.
     extra_constraints : list of (name, hypothesis), optional
         Further tests.
-    combine_terms : list of str, optional
+    combine_terms : str or list of str, optional
         For each text, a test of all the terms whose names contain it.
     scalar : bool, default True
         As in statsmodels.
@@ -176,7 +176,9 @@ def wald_test_terms(
     inference = self._inference
     terms, identity = inference.fit.regressors.terms, np.eye(len(inference.fit.names))
     tested = [(term, places) for term, places in terms.items() if len(places) > 1 or not skip_single]
-    for part in combine_terms or []:
+    for part in [combine_terms] if isinstance(combine_terms, str) else combine_terms or []:
+        if not any(part in term for term in terms):
+            raise ValueError(f"combine_terms has {part!r}, which is in none of the terms {listing(terms, 20)}.")
         tested.append((part, [j for term, places in terms.items() if part in term for j in places]))
     tests = [(name, inference.joint(identity[places])) for name, places in tested]
     tests += [(name, inference.joint(*constraints(inference, each))) for name, each in extra_constraints or []]
@@ -193,7 +195,7 @@ def wald_test_terms(
 def t_test_pairwise(
     self: Result,
     term_name: str,
-    method: str | list[str] = "hs",
+    method: str | Sequence[str] = "hs",
     alpha: float = 0.05,
     factor_labels: Sequence[str] | None = None,
 ) -> MultiCompResult:
@@ -242,7 +244,7 @@ def t_test_pairwise(
     contrast = Contrast(estimates, np.zeros(len(matrix)))
     frame, pvalues = contrast.summary_frame(xname=names, alpha=alpha), np.atleast_1d(contrast.pvalue)
     tested = ~np.isnan(pvalues)
-    for each in method if isinstance(method, list) else [method]:
+    for each in [method] if isinstance(method, str) else method:
         reject, adjusted = np.zeros(len(names), bool), np.full(len(names), np.nan)
         if tested.any():
             reject[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, each)[:2]

@@ -11,7 +11,7 @@ from statsmodels.genmod.families import links
 from ..arrays import Array, ratio
 from ..exceptions import UnavailableError
 from ..inference.estimates import Estimates, critical
-from ..options import check_choice, check_share
+from ..options import check_choice, check_flag, check_share
 
 
 class Prediction:
@@ -102,7 +102,7 @@ class Prediction:
             Transform the linear predictor's limits, or use the mean's own error.
         """
         check_share("alpha", alpha)
-        if obs:
+        if check_flag("obs", obs):
             width = critical(alpha, self.df) * self.se_obs
             return np.column_stack([self.predicted - width, self.predicted + width])
         if check_choice("method", method, ("endpoint", "delta")) == "delta":

@@ -225,3 +225,8 @@ def test_a_factor_may_be_named_without_its_call_unless_a_term_has_that_name():
     factor = result({"C(turn)[T.2]": 1.0}, terms={"C(turn)": ["C(turn)[T.2]"]})
     assert stubs(factor, keep="turn", stats=[]) == ["turn = 2"]
     assert stubs([factor, result({"turn": 1.0})], keep="turn", stats=[]) == ["turn", "turn FE"]
+
+
+def test_stars_may_be_one_level(df):
+    res = smf.ols("metric ~ label", df, groups="conv").fit()
+    assert sma.regression_table(res, stars=0.05).notes[-1] == "* p < 0.05"

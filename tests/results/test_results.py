@@ -329,3 +329,25 @@ def test_predictions_from_many_dummies_equal_single_contrasts():
     data = sma.datasets.conversations(40, 50)
     res = smf.ols("metric ~ C(turn)", data, groups="conv").fit()
     assert res.get_prediction().conf_int()[[57, 1999]] == approx(res.t_test(res.model.exog[[57, 1999]]).conf_int())
+
+
+def test_terms_are_combined_by_whole_texts(df):
+    res = smf.ols("metric ~ label * x", df, groups="conv").fit()
+    table = res.wald_test_terms(skip_single=True, combine_terms="label").table
+    assert list(table.index) == ["label"]
+    assert table.pvalue.item() == approx(res.f_test("label = 0, label:x = 0").pvalue)
+    with pytest.raises(ValueError, match="'lable', which is in none of the terms"):
+        res.wald_test_terms(combine_terms=["lable"])
+
+
+def test_pairwise_methods_may_be_a_tuple(df):
+    res = smf.ols("metric ~ model", df, groups="conv").fit()
+    frames = [res.t_test_pairwise("model", kind(["hs", "bonferroni"])).result_frame for kind in (tuple, list)]
+    pd.testing.assert_frame_equal(*frames)
+
+
+def test_a_predictions_flags_are_checked(df):
+    with pytest.raises(ValueError, match="obs must be True or False"):
+        smf.ols("metric ~ x", df, groups="conv").fit().get_prediction().conf_int(0.1)
+    with pytest.raises(ValueError, match="average must be True or False"):
+        smf.logit("label ~ x", df, groups="conv").fit().get_prediction(average="no")
