@@ -1,5 +1,6 @@
 """What a result supplies so that `regression_table` and `plot_forest` can show it."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -9,6 +10,11 @@ from numpy.typing import ArrayLike
 
 ODDS_RATIOS = "odds ratios"
 RATE_RATIOS = "rate ratios"
+# A column's name that says its values are conversations: conv, chat_id, dialogueId, but not conv_quality or state.
+CONVERSATION_NAME = re.compile(
+    r"(conv|convo|conversation|chat|dialog|dialogue)s?([\W_]?(id|uuid|idx|index|key|no|num|number|hash))?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,11 @@ class ClusterCount:
 
     name: str
     count: int
+
+
+def cluster_noun(clusters: Sequence[ClusterCount]) -> str:
+    """What to call one cluster: "conversation" only if the one column's name says so."""
+    return "conversation" if len(clusters) == 1 and CONVERSATION_NAME.fullmatch(clusters[0].name) else "cluster"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """The foot of a regression table: what each model controls for, its sample, and its statistics."""
 
-import re
 from collections.abc import Mapping, Sequence
 from numbers import Real
 
@@ -8,7 +7,7 @@ import pandas as pd
 
 from ..options import suggestion
 from .cells import format_cell
-from .facts import TableFacts
+from .facts import CONVERSATION_NAME, TableFacts
 from .terms import fixed_effects
 
 STAT_LABELS = {
@@ -30,11 +29,6 @@ STAT_LABELS = {
     "cov_type": "Errors",
 }
 COUNTS = ("nobs", "n_eff", "n_eff_cluster", "df_model", "df_resid")
-# A column's name that says its values are conversations: conv, chat_id, dialogueId, but not conv_quality or state.
-CONVERSATION_NAME = re.compile(
-    r"(conv|convo|conversation|chat|dialog|dialogue)s?([\W_]?(id|uuid|idx|index|key|no|num|number|hash))?",
-    re.IGNORECASE,
-)
 
 Row = list[str]
 

@@ -11,6 +11,7 @@ import pandas as pd
 from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
+from .facts import ClusterCount, cluster_noun
 from .text import (
     GUARD_MARK,
     SMALL_TYPE,
@@ -21,6 +22,7 @@ from .text import (
     format_number,
     format_p,
     latex_stand_ins,
+    one_line,
     paragraph,
 )
 
@@ -109,7 +111,17 @@ def _whole(value: float) -> str:
     return format_number(value, 0).replace(",", "")
 
 
-def clustered_table(frame: pd.DataFrame, cov_type: str, is_robust: bool, way_sizes: Sequence[int]) -> SimpleTable:
+def _cluster_counts(clusters: Sequence[ClusterCount]) -> str:
+    """Such as "200 conversations", "50 clusters by state" or "30 by 7 clusters"."""
+    noun = cluster_noun(clusters)
+    counts = " by ".join(f"{way.count:,}" for way in clusters) + f" {noun}s"
+    is_named = noun == "cluster" and len(clusters) == 1 and clusters[0].name
+    return f"{counts} by {one_line(clusters[0].name)}" if is_named else counts
+
+
+def clustered_table(
+    frame: pd.DataFrame, cov_type: str, is_robust: bool, clusters: Sequence[ClusterCount]
+) -> SimpleTable:
     """The result's own test and the dependence behind it, from rows of ``summary_frame`` with two more columns."""
     rows = [
         [
@@ -120,7 +132,7 @@ def clustered_table(frame: pd.DataFrame, cov_type: str, is_robust: bool, way_siz
         ]
         for row in frame.itertuples()
     ]
-    count = " by ".join(f"{size:,}" for size in way_sizes) + (" conversations" if len(way_sizes) == 1 else " clusters")
+    count = _cluster_counts(clusters)
     title = f"The test to report ({count})" if is_robust else f"The test that you chose, not clustered ({count})"
     return NarrowTable(
         rows, [f"p {cov_type}", "df", "rho1_pooled", "n_eff_cluster"], list(map(str, frame.index)), title

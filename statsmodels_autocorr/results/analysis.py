@@ -17,6 +17,7 @@ from ..inference.covariances import COV_TYPES, Bootstrap, Chelton, Choice, Covar
 from ..inference.estimates import Contrasts, Estimates, JointTest, Test
 from ..inference.statistic import Statistic
 from ..options import check_choice, check_count
+from ..report.facts import ClusterCount, cluster_noun
 from .dependence import Dependence
 
 
@@ -44,6 +45,17 @@ class Analysis:
     @property
     def chelton_df(self) -> Array:
         return self.dependence.df
+
+    @property
+    def clusters(self) -> list[ClusterCount]:
+        sample = self.fit.sample
+        # Values that came without a name go by that of their option.
+        names = ["" if name == "groups" else str(name) for name in sample.layout.way_names]
+        return list(map(ClusterCount, names, sample.way_sizes.tolist()))
+
+    @property
+    def cluster_noun(self) -> str:
+        return cluster_noun(self.clusters)
 
     def draws(self) -> Draws:
         return self._draws
@@ -146,6 +158,15 @@ class Inference:
     def robust(self) -> "Inference":
         """This one if its covariance is robust, and otherwise the default."""
         return self if self.covariance.robust else self.analysis.default
+
+    @property
+    def description(self) -> str:
+        """The covariance's sentence about itself, which speaks of conversations, in terms of this fit's clusters."""
+        sentence = self.covariance.description
+        if self.analysis.cluster_noun == "conversation":
+            return sentence
+        name = self.analysis.clusters[0].name or "group"
+        return sentence.replace("conversations", "clusters").replace("by conversation", f"by {name}")
 
     @property
     def reached_df_cap(self) -> float | None:

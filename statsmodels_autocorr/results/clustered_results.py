@@ -14,7 +14,7 @@ from ..compat import wrapper_class
 from ..exceptions import LoneConversationWarning, UnavailableError, warn
 from ..inference.estimates import Estimates
 from ..options import check_share, listing
-from ..report.facts import ClusterCount, TableFacts
+from ..report.facts import TableFacts
 from ..report.summary import Summary, clustered_table, comparison_table, mark_guarded
 from . import figures, hypotheses, leave_one_out, margins, pilot_power, reassignment, wild_bootstrap
 from .analysis import Inference
@@ -50,7 +50,7 @@ class ClusteredResults:
         self._summary_without_rows: list[Summary] = []
         self._start_statsmodels(model)
         self.cov_type: str = inference.covariance.name
-        self.cov_kwds = {"description": inference.covariance.description}
+        self.cov_kwds = {"description": inference.description}
         self.use_t = not (self.cov_type == "nonrobust" and inference.fit.statistic.by_likelihood)
         if inference.covariance.robust:
             _warn_of_lone_terms(inference)
@@ -260,7 +260,6 @@ class ClusteredResults:
 
     def _table_facts(self) -> TableFacts:
         regressors, layout = self._fit.regressors, self._fit.sample.layout
-        way_names = ["" if name == "groups" else str(name) for name in layout.way_names]
         return TableFacts(
             fitted=self,
             kind=self._kind(),
@@ -268,12 +267,16 @@ class ClusteredResults:
             terms={term: [regressors.names[j] for j in columns] for term, columns in regressors.terms.items()},
             from_formula=regressors.coding is not None,
             errors=self._inference.covariance.label,
-            clusters=list(map(ClusterCount, way_names, self._fit.sample.way_sizes.tolist())),
+            clusters=self._analysis.clusters,
             described=np.compress(regressors.shown, regressors.names).tolist(),
             measures=self._measures(),
             absorbed=list(map(str, layout.absorbed_names)),
             levels=regressors.levels,
         )
+
+    def _cluster_figure(self) -> dict[str, int]:
+        """The count of clusters, for the head of a summary."""
+        return {f"No. {self._analysis.cluster_noun.title()}s": self.n_groups}
 
     def _standard_summary(self, **options: Any) -> StatsmodelsSummary:
         """The head and the table of coefficients."""
@@ -326,12 +329,12 @@ class ClusteredResults:
             frame.index = list(xname)
         shown, covariance = frame[self._fit.regressors.shown], self._inference.covariance
         own_tables = [
-            clustered_table(shown, covariance.name, covariance.robust, self._fit.sample.way_sizes.tolist()),
+            clustered_table(shown, covariance.name, covariance.robust, self._analysis.clusters),
             comparison_table(shown),
         ]
         own_notes = [*notes(self._inference, frame, alpha), *self._model_notes()]
         tables = [head, *self._coefficient_tables(coefficients), *further, *own_tables]
-        return Summary(tables, standard.extra_txt, [covariance.description, *own_notes])
+        return Summary(tables, standard.extra_txt, [self._inference.description, *own_notes])
 
     def summary2(self, *args: Any, **options: Any) -> Summary:
         """The same as ``summary``."""
@@ -350,12 +353,13 @@ def _warn_of_lone_terms(inference: Inference) -> None:
     fit, statistic = inference.fit, inference.fit.statistic
     if not (lone := statistic.lone(fit.to_params.T)).any():
         return
-    cause = "without some one conversation there is no estimate"
+    noun = inference.analysis.cluster_noun
+    cause = f"without some one {noun} there is no estimate"
     if statistic.response_is_lone:
-        cause = f"{fit.response_name!r} varies in only one conversation"
+        cause = f"{fit.response_name!r} varies in only one {noun}"
     elif (constant := np.flatnonzero(lone & fit.regressors.is_constant)).size:
         # A reference level is the cause if the other levels' own means are sound.
         sound = lone & ~statistic.lone((fit.to_params + fit.to_params[constant[0]]).T)
         if terms := [term for term, columns in fit.regressors.terms.items() if sound[columns].any()]:
-            cause = f"the reference level of {terms[0]} occurs in only one conversation (choose another reference)"
+            cause = f"the reference level of {terms[0]} occurs in only one {noun} (choose another reference)"
     warn(f"No robust error or p-value for {listing(np.compress(lone, fit.names))}: {cause}.", LoneConversationWarning)

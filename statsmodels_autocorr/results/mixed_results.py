@@ -269,7 +269,7 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         return ({"rho": self.rho} if self._fit.correlation == "ar1" else {}) | {"icc": self.icc}
 
     def _standard_summary(self, **options: Any) -> Summary:
-        figures = {"No. Conversations": self.n_groups, "AR(1) rho": self.rho, "ICC": self.icc}
+        figures = {**self._cluster_figure(), "AR(1) rho": self.rho, "ICC": self.icc}
         figures |= {"Level variance": self.cov_re.iloc[0, 0], "Error variance": self.scale, "Log-Likelihood": self.llf}
         if self._fit.correlation == "none":
             del figures["AR(1) rho"]
@@ -278,7 +278,7 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
 
     def _model_notes(self) -> Iterator[str]:
         shown = self._fit.regressors.shown
-        yield from _gain_notes(self.efficiency[shown].dropna())
+        yield from _gain_notes(self.efficiency[shown].dropna(), self._analysis.cluster_noun)
         comparison = self.compare_pooled()[shown]
         if len(differing := comparison[comparison.p < DISAGREES]):
             terms = (f"{row.Index} ({row.mixed:.3g} against {row.pooled:.3g})" for row in differing.itertuples())
@@ -290,15 +290,15 @@ class MixedResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper=L
         yield "p naive and p Chelton are those of pooled OLS. The bootstrap holds rho and the ICC fixed."
 
 
-def _gain_notes(efficiency: pd.Series) -> Iterator[str]:
+def _gain_notes(efficiency: pd.Series, noun: str) -> Iterator[str]:
     def figures(values: pd.Series) -> str:
         terms = (f"{value:,.{0 if value >= 10 else 1}f} for {term}" for term, value in values.items())
         return listing(terms, MOST_TERMS)
 
     gains, losses = efficiency[efficiency > SIMILAR], efficiency[efficiency < 1 / SIMILAR]
     if len(gains):
-        yield f"Efficiency: to be as precise, OLS would need this many times the conversations: {figures(gains)}."
+        yield f"Efficiency: to be as precise, OLS would need this many times the {noun}s: {figures(gains)}."
     if len(losses):
-        yield f"OLS is more precise: this model would need this many times the conversations: {figures(1 / losses)}."
+        yield f"OLS is more precise: this model would need this many times the {noun}s: {figures(1 / losses)}."
     if len(same := efficiency.index.difference([*gains.index, *losses.index], sort=False)):
         yield f"No gain: this model is about as precise as OLS for {listing(same, MOST_TERMS)}."

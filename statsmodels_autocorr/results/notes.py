@@ -68,13 +68,13 @@ def _joint_tests(inference: Inference) -> Iterator[str]:
 
 def _reliability(inference: Inference, frame: pd.DataFrame, alpha: float) -> Iterator[str]:
     fit, slopes, names = inference.fit, inference.robust.slopes, frame.index
-    lone = fit.statistic.lone(fit.to_params.T)
+    lone, noun = fit.statistic.lone(fit.to_params.T), inference.analysis.cluster_noun
     if lone.any():
-        yield f"No robust error, because the estimate rests on one conversation: {listing(names[lone])}."
+        yield f"No robust error, because the estimate rests on one {noun}: {listing(names[lone])}."
     if len(flat := names[np.isnan(slopes.se) & ~lone]):
-        yield f"No robust error, because the estimate is the same in every conversation: {listing(flat)}."
+        yield f"No robust error, because the estimate is the same in every {noun}: {listing(flat)}."
     if len(few := names[(slopes.df < FEW_DF) & fit.regressors.shown]):
-        yield f"Few conversations carry the estimate (under {FEW_DF} df), so the test has little power: {listing(few)}."
+        yield f"Few {noun}s carry the estimate (under {FEW_DF} df), so the test has little power: {listing(few)}."
     if fit.regressors.is_constant.all() and fit.statistic.guard.is_skewed:
         yield (
             "The response is skewed. If the sample lacks its largest values, no interval of its mean can allow for "
@@ -86,7 +86,7 @@ def _reliability(inference: Inference, frame: pd.DataFrame, alpha: float) -> Ite
         return  # which saves a pass over the data
     for j, ids in inference.analysis.sign_changes.items():
         if significant[j]:
-            yield f"Leaving out conversation {' or '.join(map(str, ids[:5]))} changes the sign of {names[j]}."
+            yield f"Leaving out {noun} {' or '.join(map(str, ids[:5]))} changes the sign of {names[j]}."
 
 
 def _sample(analysis: Analysis) -> Iterator[str]:
@@ -100,6 +100,7 @@ def _sample(analysis: Analysis) -> Iterator[str]:
 
 def _autocorrelation(analysis: Analysis) -> Iterator[str]:
     dependence, shown = analysis.dependence, analysis.fit.regressors.shown
+    unit = "conversation" if analysis.cluster_noun == "conversation" else "series"
     yield (
         "rho1_pooled is the correlation of adjacent turns' residuals. n_eff_cluster is the number of independent turns "
         "that would be as precise."
@@ -110,10 +111,10 @@ def _autocorrelation(analysis: Analysis) -> Iterator[str]:
     if found := [f"{metric} ({count:,} series)" for metric, count in counts.items() if count]:
         note = f"rho1 is the mean lag-1 autocorrelation of {listing(found)}."
         if dependence.median_length < SHORT_CONVERSATION:
-            note += f" The median conversation has {dependence.median_length:g} turns, so rho1 reads too low."
+            note += f" The median {unit} has {dependence.median_length:g} turns, so rho1 reads too low."
         yield note
     if absent := [metric for metric, count in counts.items() if not count]:
-        yield f"No conversation has 4 turns over which {listing(absent)} varies, so it has no rho1."
+        yield f"No {unit} has 4 turns over which {listing(absent)} varies, so it has no rho1."
     if dependence.rule == "bartlett":
         yield "n_eff follows Bartlett's rule, from the autocorrelations of both the response and the term."
 
@@ -127,4 +128,4 @@ def _bootstrap(analysis: Analysis, names: pd.Index) -> Iterator[str]:
         yield f"Of {n_boot:,} bootstrap draws, some had no estimate and count against significance: {listing(failed)}."
     yield from analysis.fit.refit.notes(analysis.fit.to_params.T)
     if analysis.statistic.n_groups > MAX_UNITS:
-        yield f"The bootstrap draws from {MAX_UNITS:,} bundles of conversations."
+        yield f"The bootstrap draws from {MAX_UNITS:,} bundles of {analysis.cluster_noun}s."

@@ -286,7 +286,7 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         return replace(super()._table_facts(), thresholds=self._fit.regressors.thresholds, ratio_name=ratio_name)
 
     def _standard_summary(self, **options: Any) -> Summary:
-        figures = {"No. Conversations": self.n_groups, "No. Categories": len(self.categories)}
+        figures = {**self._cluster_figure(), "No. Categories": len(self.categories)}
         measures = {"Pseudo R-squ.": self.prsquared, "Log-Likelihood": self.llf, "LL-Null": self.llnull}
         shown = {**figures, **measures, "Wald p-value": self.llr_pvalue}
         options["title"] = options["title"] or f"{self._kind().title()} Regression Results"
@@ -302,8 +302,8 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         return [table, apart] if n_slopes else [apart]
 
     def _model_notes(self) -> Iterator[str]:
-        name = self._fit.response_name
+        name, noun = self._fit.response_name, self._analysis.cluster_noun
         yield f"P({name} ≤ k) = F(threshold − x′coef), so a positive coefficient means higher ratings."
         if (cap := self._inference.reached_df_cap) is not None:
-            yield f"The conversations with ratings other than the commonest cap the df at {cap:.1f}."
+            yield f"The {noun}s with ratings other than the commonest cap the df at {cap:.1f}."
         yield LIKELIHOOD_NOTE

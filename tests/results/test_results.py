@@ -351,3 +351,24 @@ def test_a_predictions_flags_are_checked(df):
         smf.ols("metric ~ x", df, groups="conv").fit().get_prediction().conf_int(0.1)
     with pytest.raises(ValueError, match="average must be True or False"):
         smf.logit("label ~ x", df, groups="conv").fit().get_prediction(average="no")
+
+
+@pytest.mark.parametrize("name", ["ols", "mixedlm", "ordinal"])
+def test_the_summary_names_what_was_clustered(name):
+    data = sma.datasets.conversations(8, 10).rename(columns={"conv": "state"})
+    data["rating"] = (data.metric + 2).round().clip(1, 3)
+    summary = getattr(smf, name)("rating ~ label", data, groups="state").fit(n_boot=20).summary()
+    text = " ".join(str(summary).split())
+    assert "(8 clusters by state)" in text and "clustered by state" in text and "Few clusters" in text
+    assert "conversation" not in text.lower()
+
+
+def test_the_name_of_the_clusters_stays_text_in_a_summary(df):
+    summary = smf.ols("metric ~ label", df, groups=df.conv.rename("<a_b>")).fit(n_boot=20).summary()
+    assert "clusters by &lt;a_b&gt;" in summary.as_html() and "<a_b>" not in summary.as_html()
+    assert "a_b" not in summary.as_latex()
+
+
+def test_unnamed_groups_are_called_clusters(df):
+    summary = smf.ols("metric ~ label", df, groups=df.conv.to_numpy()).fit(n_boot=20).summary()
+    assert "(30 clusters)" in str(summary) and "clustered by group" in str(summary)
