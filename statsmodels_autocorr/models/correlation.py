@@ -96,7 +96,7 @@ class CorrelationResults(ClusteredResults, inherited.LikelihoodModelResults, wra
     get_margeff = predict
 
     def _standard_summary(self, **options: Any) -> Summary:
-        figures = {"No. Conversations": self.n_groups, "r": self.r, "r-squared": self.r**2}
+        figures = {**self._cluster_figure(), "r": self.r, "r-squared": self.r**2}
         options["title"] = options["title"] or "Correlation Results"
         summary = basic_summary(self, self.model.method.title(), figures, **options)
         summary.tables[1][0][1].data = "r"

@@ -161,12 +161,10 @@ class Inference:
 
     @property
     def description(self) -> str:
-        """The covariance's sentence about itself, which speaks of conversations, in terms of this fit's clusters."""
-        sentence = self.covariance.description
-        if self.analysis.cluster_noun == "conversation":
-            return sentence
-        name = self.analysis.clusters[0].name or "group"
-        return sentence.replace("conversations", "clusters").replace("by conversation", f"by {name}")
+        """The covariance's sentence about itself, in terms of this fit's clusters."""
+        noun = self.analysis.cluster_noun
+        name = noun if noun == "conversation" else self.analysis.clusters[0].name or "group"
+        return self.covariance.description.format(noun=noun, name=name)
 
     @property
     def reached_df_cap(self) -> float | None:

@@ -75,7 +75,7 @@ class GeneralizedResults(ClusteredResults):
 
         def resolve(role: str, given: ArrayLike | None, neutral: float) -> Array:
             if given is not None:
-                return np.asarray(given)
+                return new.matched(given)
             if exog is None:
                 return np.asarray(fit.designs.only().extras.get(role, neutral))
             return new.column(fit, role, neutral)

@@ -41,6 +41,14 @@ class NewRows(NamedTuple):
         wanted = [coding.names.index(name) for name in names]
         return cls(rows if len(wanted) == rows.shape[1] else rows[:, wanted], source.index, source)
 
+    def matched(self, values: ArrayLike) -> Array:
+        """Values for these rows: by index if they are a Series that has each of the rows' labels, else by position."""
+        if isinstance(values, pd.Series) and self.labels is not None and values.index.is_unique:
+            places = values.index.get_indexer(self.labels)
+            if (places >= 0).all() and self.labels.is_unique:
+                return values.to_numpy()[places]
+        return np.asarray(values)
+
     def column(self, fit: Fit, role: str, default: float) -> Array:
         """The offset or exposure in the new frame, if the model named a column for it."""
         named = fit.sample.layout.named

@@ -148,7 +148,7 @@ class OrdinalResults(ClusteredResults, inherited.LikelihoodModelResults, wrapper
         if offset is None:
             offset = fit.designs.only().offset if exog is None else new.column(fit, "offset", 0)
         rows = fit.regressors.restrict(rows)
-        linear = rows @ fit.params + np.asarray(offset)
+        linear = rows @ fit.params + new.matched(offset)
         return NewTurns(rows[:, : len(fit.slopes)], linear, new.labels)
 
     def _probabilities(self, which: str) -> list[Probability]:

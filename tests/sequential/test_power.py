@@ -1,5 +1,7 @@
 """Plans agree with R's power.t.test, with closed forms and with simulated studies."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy import stats
 
 import statsmodels_autocorr as sma
 import statsmodels_autocorr.formula.api as smf
-from statsmodels_autocorr.exceptions import LoneConversationWarning
+from statsmodels_autocorr.exceptions import LoneConversationWarning, UnavailableError
 from statsmodels_autocorr.sequential import studies
 from statsmodels_autocorr.sequential.assumptions import Assumptions
 
@@ -274,3 +276,21 @@ def test_a_result_without_its_rows_still_plans():
     expected = res.power("label", effect=0.3).n_groups
     res.remove_data()
     assert res.power("label", effect=0.3).n_groups == expected
+
+
+def test_only_means_are_planned_for(data):
+    with pytest.raises(UnavailableError, match="differences of means"):
+        sma.quantiles(data, "metric", q=0.9, by="label", groups="conv").power((1, 0.9), (0, 0.9), effect=0.1)
+
+
+def test_a_plan_with_gold_labels_counts_the_labelled_conversations():
+    def board(n_groups, effect, seed):
+        rng = np.random.default_rng(seed)
+        d = sma.datasets.conversations(n_groups, 6, levels=0.3, rng=rng).assign(late=lambda d: (d.turn > 3) * 1)
+        truth, is_labelled = d.metric + effect * d.late, rng.random(n_groups + 1)[d.conv] < 0.4
+        d = d.assign(judge=truth + 0.5 * rng.normal(size=len(d)), gold=truth.where(is_labelled))
+        with warnings.catch_warnings(action="ignore"):
+            return sma.means(d, "judge", gold="gold", by="late", groups="conv")
+
+    effect = board(20_000, 0, 10**6).power(1, 0, n_groups=40).effect
+    assert np.mean([board(40, effect, seed).pairs().p.item() < 0.05 for seed in range(500)]) == approx(0.8, abs=0.055)

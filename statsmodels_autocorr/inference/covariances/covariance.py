@@ -79,7 +79,7 @@ class Covariance(ABC):
     @property
     @abstractmethod
     def description(self) -> str:
-        """Its sentence under a summary."""
+        """Its sentence under a summary, with {noun} for what one cluster is called, and {name} for the clustering."""
 
     def notes(self, whitened: Array) -> Iterator[str]:
         """What a reader should know about the errors of these contrasts."""

@@ -32,7 +32,7 @@ class Guarded(Covariance):
     def description(self) -> str:
         if self.statistic.two_way:
             return "Errors are clustered two ways (guarded jackknife)."
-        return "Errors are clustered by conversation (guarded CR2, Satterthwaite df)."
+        return "Errors are clustered by {name} (guarded CR2, Satterthwaite df)."
 
     def notes(self, whitened: Array) -> Iterator[str]:
         return self.sandwich.notes(whitened)

@@ -24,7 +24,7 @@ class NeweyWest(MatrixCovariance):
 
     @property
     def description(self) -> str:
-        return f"Errors are Newey-West within conversations, with {self.maxlags} lags."
+        return f"Errors are Newey-West within {{noun}}s, with {self.maxlags} lags."
 
 
 def _lagged_meat(shard: GroupScores, maxlags: int) -> Array:

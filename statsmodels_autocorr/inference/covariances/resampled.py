@@ -28,7 +28,7 @@ class Bootstrap(Covariance):
 
     @property
     def description(self) -> str:
-        return f"Errors, p-values and intervals come from {self.n_boot:,} draws of conversations."
+        return f"Errors, p-values and intervals come from {self.n_boot:,} draws of {{noun}}s."
 
     def between(self, whitened: Array) -> Array:
         """Over the draws that estimate both contrasts of each pair; 0 where there are none."""

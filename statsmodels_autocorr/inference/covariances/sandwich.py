@@ -57,7 +57,7 @@ class Sandwich(MatrixCovariance):
 
     @property
     def description(self) -> str:
-        return f"Errors are clustered {'two ways' if self.statistic.two_way else 'by conversation'} ({self.name})."
+        return f"Errors are clustered {'two ways' if self.statistic.two_way else 'by {name}'} ({self.name})."
 
     def largest_one_way(self, whitened: Array) -> Array:
         return np.maximum.reduce([quadratic(matrix, whitened) for matrix in self.one_way])
@@ -136,7 +136,7 @@ class CR2(Sandwich):
     """Bell and McCaffrey's (2002) sandwich, with the Satterthwaite and HTZ tests of Pustejovsky and Tipton (2018)."""
 
     name, has_two_way_form = "CR2", False
-    description = "Errors are clustered by conversation (CR2, Satterthwaite df)."
+    description = "Errors are clustered by {name} (CR2, Satterthwaite df)."
 
     def __init__(self, statistic: Statistic) -> None:
         self.degrees = DegreesOfFreedom(statistic)
