@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from ..arrays import CACHE, Array, spans
 from ..data.panel import Grouping
@@ -24,8 +25,8 @@ from .plan import ScaledTest
 # The sizes at which studies are simulated. They are fitted up to the first with ENOUGH_DF, or up to MOST_FITTED.
 SIMULATED_SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, *2 ** np.arange(5, 14)])
 ENOUGH_DF, MOST_FITTED = 30, 1024
-# A larger study is put together from bundles of this many conversations.
-BUNDLE = 32
+# A larger study is put together from bundles of conversations.
+BUNDLE, N_BUNDLES = 32, 16_000
 N_STUDIES = 4_000
 # A study of G conversations estimates at most this many coefficients over G. More would change its power little.
 COEFFICIENTS_BY_GROUPS = 256
@@ -57,10 +58,10 @@ def last_coefficients(information: Array, scores: Array) -> Estimates:
     return Estimates(found.effect[:, 0] * unit, np.where(is_estimable, found.se[:, 0] * unit, np.nan), found.df[:, 0])
 
 
-def _draws(n_choices: int, n_each: int, width: int) -> Iterator[Array]:
+def _draws(n_choices: int, n_each: int, width: int, n_studies: int = N_STUDIES) -> Iterator[Array]:
     """Which things each study draws: a row a study, so few at a time that ``width`` numbers for each are no burden."""
     rng = np.random.default_rng(n_each)
-    for span in spans(N_STUDIES, 4 * CACHE // (n_each * width)):
+    for span in spans(n_studies, 4 * CACHE // (n_each * width)):
         yield rng.integers(n_choices, size=(span.stop - span.start, n_each))
 
 
@@ -117,7 +118,8 @@ class Pool:
     def _bundles(self) -> Array:
         """The totals of u, u² and the guard's parts in many bundles, with just the pool's own means."""
         parts = np.column_stack([self._influence, self._influence**2, self.guard_parts])
-        totals = np.concatenate([_totals(parts, draws) for draws in _draws(len(parts), BUNDLE, parts.shape[1])])
+        draws = _draws(len(parts), BUNDLE, parts.shape[1], N_BUNDLES)
+        totals = np.concatenate([_totals(parts, each) for each in draws])
         return totals - totals.mean(axis=0) + BUNDLE * parts.mean(axis=0)
 
     def large_studies(self, n_groups: int, df: float) -> Iterator[Estimates]:
@@ -126,7 +128,9 @@ class Pool:
         totals = np.concatenate([_totals(self._bundles, each) for each in draws])
         mean, mean_square = totals[:, :2].T / n_groups
         se = np.sqrt(np.maximum(mean_square - mean**2, 0) / (n_groups - 1))
-        yield self._guarded(Estimates(mean, se, np.full(N_STUDIES, df)), totals[:, 2:], n_groups)
+        # The errors' mean and variance are known, so the simulation's luck in them is taken out.
+        error = stats.zscore(mean) * self.unit_se / np.sqrt(n_groups)
+        yield self._guarded(Estimates(error, se, np.full(N_STUDIES, df)), totals[:, 2:], n_groups)
 
 
 class SimulatedTest:
