@@ -167,9 +167,15 @@ class SimulatedTest:
         if (n_groups, alpha) not in self._thresholds:
             self._thresholds[n_groups, alpha] = self._simulate(n_groups, alpha)
         upward, downward = self._thresholds[n_groups, alpha]
-        n_rejected = upward.searchsorted(noncentrality) + downward.searchsorted(-noncentrality)
+
+        def rejected(shift: float) -> float:
+            return float(upward.searchsorted(shift) + downward.searchsorted(-shift)) / len(upward)
+
+        # Studies that lack a pool's one outlier reject with no effect at all, which must not pass for power.
+        spurious = np.clip((rejected(0) - alpha) / (1 - alpha), 0, 0.99)
+        power = (rejected(noncentrality) - spurious) / (1 - spurious)
         effect = noncentrality * float(self.se(n_groups))
-        return float(n_rejected / len(upward) - self.large_sample.power(effect, n_groups, alpha))
+        return float(power - self.large_sample.power(effect, n_groups, alpha))
 
     def _simulate(self, n_groups: int, alpha: float) -> Array:
         """The noncentralities beyond which studies reject upwards, and downwards, in order. NaN finds nothing.

@@ -294,3 +294,8 @@ def test_a_plan_with_gold_labels_counts_the_labelled_conversations():
 
     effect = board(20_000, 0, 10**6).power(1, 0, n_groups=40).effect
     assert np.mean([board(40, effect, seed).pairs().p.item() < 0.05 for seed in range(500)]) == approx(0.8, abs=0.055)
+
+
+def test_false_alarms_in_a_pool_with_an_outlier_do_not_pass_for_power():
+    res = smf.ols("np.exp(metric) ~ label", sma.datasets.conversations(40, 20, levels=0.3, rng=1), **KEYS).fit()
+    assert max(res.power("label", effect=-1e-6, n_groups=size).power for size in (4, 16, 32, 64)) < 0.0501
