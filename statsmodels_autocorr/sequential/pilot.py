@@ -75,7 +75,9 @@ class PilotPlan(Plan):
         matplotlib.figure.Figure
         """
         sizes = self._sizes_to_plot()
-        middle, high, low = (each.power(self.effect, sizes, self.alpha) for each in (self._curve, *self._extremes))
+        powers = np.array([each.power(self.effect, sizes, self.alpha) for each in (self._curve, *self._extremes)])
+        # Small studies that lack a pilot's one outlier can do better than larger ones, which is no guide to a plan.
+        middle, high, low = np.minimum.accumulate(powers[:, ::-1], axis=1)[:, ::-1]
         return sequential_plots.power_with_range(sizes, middle, low, high, self.effect, (self.n_groups, self.power), ax)
 
 
