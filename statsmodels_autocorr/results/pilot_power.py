@@ -71,6 +71,6 @@ def power(
         raise ValueError("power takes one term or contrast. Plan for each in turn, and take the largest size.")
     name = term if isinstance(term, str) else "the contrast"
     estimate, n_pilot, pool = inference.estimates(matrix), int(statistic.n_groups), None
-    if statistic.shards.in_memory and estimate.se > 0 and needs_studies(estimate, n_pilot):
+    if statistic.shards.in_memory and needs_studies(estimate, n_pilot):
         pool = FitPool.of(inference.fit, inference.analysis.contrasts(matrix).whitened[:, 0])
     return plan_from_pilot(estimate, n_pilot, name, question, pool, is_skewed=statistic.guard.is_skewed)

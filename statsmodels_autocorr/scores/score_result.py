@@ -256,7 +256,7 @@ class ScoreResult(Exportable):
         skews = family.skewness * np.sqrt(self._measurement.n_groups[rows])
         is_skewed = bool((abs(skews) > RESIDUAL_SKEW).any())
         contributions, pool = self._measurement.contributions, None
-        if contributions.in_memory and difference.se > 0 and needs_studies(difference, n_pilot):
+        if contributions.in_memory and needs_studies(difference, n_pilot):
             estimates = self._measurement.estimates.take(rows)
             takes_skew_test = is_skewed and not isinstance(estimates, BoundedEstimates)
             pool = DifferencePool.of(contributions.only(), rows, np.max(estimates.jump), takes_skew_test)

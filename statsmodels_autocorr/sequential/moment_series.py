@@ -20,10 +20,21 @@ from ..inference.group_scores import CR2Sums
 LITTLE_LEVERAGE = 1e-3
 
 
+def packed_moments(rows: Array, order: int) -> Array:
+    """Σφz′ for order 3, or Σφφ′ for order 4, over the rows z. φ holds each z_a z_b with a ≤ b."""
+    first, second = np.triu_indices(rows.shape[1])
+    sums = np.zeros((len(first), rows.shape[1] if order == 3 else len(first)))
+    for span in spans(len(rows), max(CACHE // len(first), 1024)):
+        columns = rows[span].T.copy()
+        pairs = columns[first] * columns[second]
+        sums += pairs @ (columns if order == 3 else pairs).T
+    return sums
+
+
 def _entries(products: Array) -> Array:
-    """x = [1, the upper triangle], one column a conversation."""
+    """x = [1, the upper triangle], one row a conversation."""
     rows, columns = np.triu_indices(products.shape[-1])
-    return np.vstack([np.ones(len(products)), products[:, rows, columns].T])
+    return np.column_stack([np.ones(len(products)), products[:, rows, columns]])
 
 
 def _as_linear_forms(transform: Array) -> Array:
@@ -52,13 +63,7 @@ class Moments:
 
     @classmethod
     def of(cls, products: Array) -> "Moments":
-        entries = _entries(products)
-        a, b = np.triu_indices(len(entries))
-        gram = np.zeros((len(a), len(a)))
-        for span in spans(len(products), max(CACHE // len(a), 1024)):
-            pairs = entries[a, span] * entries[b, span]
-            gram += pairs @ pairs.T
-        return cls(gram)
+        return cls(packed_moments(_entries(products), 4))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.gram + other.gram)

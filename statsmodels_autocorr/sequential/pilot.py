@@ -83,7 +83,8 @@ class PilotPlan(Plan):
 
 def needs_studies(estimate: Estimates, pilot_n_groups: int) -> bool:
     """Whether studies drawn from the pilot should correct the noncentral t. A small pilot is a poor population."""
-    return pilot_n_groups >= FEWEST_FOR_POOL or any(rival.applies.any() for rival in estimate.rivals)
+    is_guarded = any(rival.applies.any() for rival in estimate.rivals)
+    return estimate.se.item() > 0 and (pilot_n_groups >= FEWEST_FOR_POOL or is_guarded)
 
 
 def plan_from_pilot(

@@ -37,15 +37,19 @@ class SummedScores(RegressionScores):
         settled = self.sums.products.settled
         return [settled.moments.cr2_sums(settled.to_current @ self.to_rows)] if settled else []
 
+    def sizes(self, way: int = 0) -> Array:
+        return self.sums.sizes
+
+    def totals(self, way: int = 0) -> Array:
+        # R's first column takes Z to the constant.
+        return self.sums.factor[:, 0] @ self.sums.products.active @ self.to_rows
+
     def level_sums(self, way: int) -> tuple[Array, Array, Array]:
-        products, sizes = self.sums.products, self.sums.sizes
-        to_constant = self.sums.factor[:, 0]
-        totals = to_constant @ products.active @ self.to_rows
-        sums = totals.sum(axis=0), totals.T @ totals
-        if settled := products.settled:
-            turn = settled.to_current
-            sums = add(sums, settled.moments.level_sums(turn @ to_constant, turn @ self.to_rows))
-        return *sums, sizes @ (sizes - 1.0)
+        totals, products, n_pairs = super().level_sums(way)
+        if settled := self.sums.products.settled:
+            to_constant, to_rows = settled.to_current @ self.sums.factor[:, 0], settled.to_current @ self.to_rows
+            totals, products = add((totals, products), settled.moments.level_sums(to_constant, to_rows))
+        return totals, products, n_pairs
 
     def residual_powers(self) -> Array:
         residual = self.to_rows[:, -1:]

@@ -15,13 +15,15 @@ from operator import methodcaller
 import numpy as np
 import pandas as pd
 
-from ..arrays import CACHE, Array, few_values, spans
+from ..arrays import Array, few_values
 from ..data.panel import Grouping
 from ..inference import response
+from ..inference.bootstrap import packed_index
 from ..inference.group_scores import in_order
 from ..inference.moments import reduce_rows
 from ..inference.response import COARSE_VALUES, ResponseFacts
 from .ledger import Arrivals, Ledger, extended
+from .moment_series import packed_moments
 from .products import ConversationProducts
 
 
@@ -34,16 +36,8 @@ def turned(moments: Array, transform: Array) -> Array:
 
 
 def _moments(rows: Array, order: int) -> Array:
-    """Σz⊗z⊗z or Σz⊗z⊗z⊗z. Each product of two columns is worked out once."""
-    width = rows.shape[1]
-    first, second = np.triu_indices(width)
-    place = np.empty((width, width), int)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    sums = np.zeros((len(first), width if order == 3 else len(first)))
-    for span in spans(len(rows), max(CACHE // len(first), 1024)):
-        columns = rows[span].T.copy()
-        pairs = columns[first] * columns[second]
-        sums += pairs @ (columns if order == 3 else pairs).T
+    """Σz⊗z⊗z or Σz⊗z⊗z⊗z."""
+    sums, place = packed_moments(rows, order), packed_index(rows.shape[1])
     return sums[place] if order == 3 else sums[place][..., place]
 
 
