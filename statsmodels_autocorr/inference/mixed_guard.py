@@ -85,6 +85,8 @@ class MixedGuard(ResidualGuard):
 
     def rivals(self, contrasts: Array, plain: Estimates) -> list[Rival]:
         rivals = super().rivals(contrasts, plain)
+        if not (self.pooled_guard.is_skewed or self.is_skewed or self.response.is_coarse):
+            return rivals
         pooled_contrasts = np.linalg.solve(self.to_pooled.T, contrasts)
         if self.pooled_guard.is_skewed or self.response.is_coarse:
             rivals += self._pooled_tests(pooled_contrasts, plain)

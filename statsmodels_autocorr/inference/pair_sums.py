@@ -5,7 +5,7 @@ all pairs is a function of Σ_g h_g ⊗ h_g, less the pairs with j = g, in whose
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -110,7 +110,7 @@ def loading_moments(shard: GroupScores, p: int) -> tuple[Array, Array, Array, li
         return own.sum(axis=0), _outer(own) - _outer(self_products), _outer(h), apart, [block.signs]
 
     summed = ((each.own, each.own_excess, each.loading_outer, None, None) for each in shard.cr2_sums)
-    return total([*map(summarise, shard.cr2_blocks()), *summed])
+    return total(chain(map(summarise, shard.cr2_blocks()), summed))
 
 
 class PairTensor(NamedTuple):

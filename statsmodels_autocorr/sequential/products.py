@@ -119,11 +119,13 @@ class ConversationProducts:
 
     def _settling(self, is_idle: Array) -> Self:
         """With the idle conversations of little leverage settled, if there are enough of them."""
+        if self.active.shape[-1] > MOST_SETTLED_WIDTH:
+            return self
         # The design lies in the span of all but Z's last column, so this norm is at least ‖A_g‖.
         leverage = np.sqrt(np.einsum("gij,gij->g", self.active[:, :-1, :-1], self.active[:, :-1, :-1]))
         settles = is_idle & (leverage < LITTLE_LEVERAGE)
         settles[leverage.argmax()] = False  # inference expects at least one block
-        if np.count_nonzero(settles) < FEWEST_TO_SETTLE or self.active.shape[-1] > MOST_SETTLED_WIDTH:
+        if np.count_nonzero(settles) < FEWEST_TO_SETTLE:
             return self
         if self.settled and np.linalg.cond(self.settled.to_current) > MOST_CONDITION:
             # The basis has moved too far, so all are settled afresh in the current one.
