@@ -26,7 +26,7 @@ def test_each_draw_holds_whole_conversations_under_ids_of_their_own(df, index):
         return frame.metric.mean()
 
     bootstrap(df.set_index(index) if index else df, check, n_boot=5)
-    assert sources[0] == 30 and len(sources) in (6, 7) and max(sources[1:]) < 30
+    assert sources[0] == 30 and len(sources) == 7 and max(sources[1:]) < 30
 
 
 def test_a_mean_of_few_conversations_gets_about_the_t_interval(bench):
