@@ -185,7 +185,8 @@ class Grouping:
 
     @cached_property
     def sizes(self) -> Array:
-        if self.in_order:
+        # A search takes about as long as counting ten rows.
+        if self.in_order and 10 * len(self) < len(self.codes):
             return np.diff(self.codes.searchsorted(np.arange(len(self) + 1)))
         return np.bincount(self.codes, minlength=len(self))
 

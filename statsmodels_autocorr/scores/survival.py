@@ -13,7 +13,7 @@ group's share of the cell), as CR2 does, so that a curve without censoring has t
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import comb
 from typing import NamedTuple, cast
 
@@ -56,6 +56,11 @@ class Exits(Sample):
     failed: Array
     is_last: Array
 
+    @cached_property
+    def life_table(self) -> "LifeTable":
+        # It gets a copy, since a cycle of references would keep the arrays alive.
+        return LifeTable(replace(self))
+
 
 class Followed(NamedTuple):
     """How much of a cell censoring has left: what an uncensored sample with as many at risk would have started with."""
@@ -70,11 +75,14 @@ def _from_here_on(by_turn: Array) -> Array:
 
 
 class LifeTable:
-    """Each array has a row a turn and a column a cell, unless it says otherwise."""
+    """Each array has a row a turn and a column a cell, unless it says otherwise.
 
-    def __init__(self, exits: Exits, n_turns: int) -> None:
+    The last row is one turn past the data. It shows whether a curve has reached 0 or is unknown from there on.
+    """
+
+    def __init__(self, exits: Exits) -> None:
         self.exits, self.entries = exits, exits.turns.entries
-        self.shape = n_turns, len(exits.turns.labels)
+        self.shape = int(exits.position.max(initial=0)) + 2, len(exits.turns.labels)
         self.place = exits.position * self.shape[1] + exits.turns.cell  # for each exit, in the flattened table
         self.n_at_risk = _from_here_on(self._total(self.place, exits.is_last)).astype(int)
         self.at_risk = _from_here_on(self._total(self.place, exits.leaving))
@@ -107,10 +115,10 @@ class LifeTable:
         expected = np.cumsum(self.hazard * q, axis=0)
         return self.exits.leaving * (self.exits.failed * q.take(self.place) - expected.take(self.place))
 
-    def contributions(self) -> Contributions:
+    def contributions(self, turns: Array) -> Contributions:
         """Those to S(t), turn after turn."""
         exits, entries, exit_terms, by_turn = self.exits, self.entries, self.exit_terms(self.q), []
-        for turn, (survival, greenwood) in enumerate(zip(self.survival, self.greenwood, strict=True)):
+        for turn, survival, greenwood in zip(turns, self.survival[turns], self.greenwood[turns], strict=True):
             terms = np.where(exits.position <= turn, exit_terms, -exits.leaving * greenwood[exits.turns.cell])
             u = -survival[entries.cell] * self.adjustment * entries.sum(terms)
             by_turn.append(Contributions.of(entries, u, self.n_conversations))
@@ -146,6 +154,7 @@ class LifeTable:
         is_rounding = squares.sum(axis=0) < CANCELLED * abs(squares).sum(axis=0)
         return self.survival**2 * np.where(is_rounding, 0, squares.sum(axis=0)), self.survival**3 * cubes.sum(axis=0)
 
+    @cached_property
     def followed(self) -> Followed:
         """One more failure at turn t would move the curve by S(t − 1)/Y(t), as it would a mean of Y(t)/S(t − 1)."""
         before = np.pad(self.survival[:-1], ((1, 0), (0, 0)), constant_values=1)
@@ -182,18 +191,21 @@ class Curve(Measurement):
 
 def curve(exits: Exits, n_turns: int) -> Curve:
     """S(t), with an output for each turn."""
-    table = LifeTable(exits, n_turns)
-    estimates = table.estimates(table.survival, *table.squares_and_cubes(), table.followed(), 1, table.effective_n)
-    n, n_groups = np.cumsum(table.n_at_risk, axis=0).ravel(), np.tile(table.entries.count(), n_turns)
+    table = exits.life_table
+    turns = np.minimum(np.arange(n_turns), table.shape[0] - 1)
+    squares, cubes = table.squares_and_cubes()
+    followed = Followed(*(each[turns] for each in table.followed))
+    estimates = table.estimates(table.survival[turns], squares[turns], cubes[turns], followed, 1, table.effective_n)
+    n_at_risk, n_groups = table.n_at_risk[turns], np.tile(table.entries.count(), n_turns)
+    n = np.cumsum(n_at_risk, axis=0).ravel()
     # These grow with the groups times the turns, and only comparisons and bands need them.
-    contributions = Postponed(table.contributions)
-    return Curve(estimates, n, n_groups, _reasons(estimates, n_groups), contributions, table.n_at_risk.ravel())
+    contributions = Postponed(partial(table.contributions, turns))
+    return Curve(estimates, n, n_groups, _reasons(estimates, n_groups), contributions, n_at_risk.ravel())
 
 
 def restricted_mean(exits: Exits, k: int) -> Measurement:
     """S(1) + … + S(k). In the influences on it, q(s)(S(s) + … + S(k)) takes the place of S(t)q(s)."""
-    # One turn past the data shows whether a curve has reached 0 or is unknown.
-    table = LifeTable(exits, int(exits.position.max(initial=0)) + 2)
+    table = exits.life_table
     entries, counts = table.entries, np.arange(table.shape[0])[:, None] < k
     still_to_come = _from_here_on(np.where(counts, table.survival, 0))
     mean, influence = still_to_come[0], -table.exit_terms(table.q * still_to_come)
@@ -205,7 +217,7 @@ def restricted_mean(exits: Exits, k: int) -> Measurement:
     most_trials = np.where(varies, ratio(mean * (k - mean), if_independent), table.effective_n)
     squares = np.where(varies & (squares > CANCELLED * if_independent), squares, 0)
     # An unseen failure moves the sum by what it moves each turn, so the counts have their harmonic mean.
-    followed = Followed(*(ratio(1, np.mean(ratio(1, each[:k]), axis=0)) for each in table.followed()))
+    followed = Followed(*(ratio(1, np.mean(ratio(1, each[:k]), axis=0)) for each in table.followed))
     estimates = table.estimates(mean, squares, entries.by_cell(u * u * u), followed, k, most_trials)
     # The guard reads a conversation as k turns, since one failure can take them all.
     n, contributions = table.n_at_risk[:k].sum(axis=0), Contributions.of(entries, u, k * table.n_conversations)
@@ -279,13 +291,13 @@ def survival(
     if clock.name in reading.turns.labels:
         raise OptionError(f"by names {clock.name!r}, which is the time. Leave it out: the curve runs along it already.")
     failures, (weighting, row_weights) = _failures(verdicts), Weighting.read(reading, weights)
-    scored = ~np.isnan(failures) & clock.notna().to_numpy() & (row_weights > 0)
+    has_verdict, counts = ~np.isnan(failures), clock.notna().to_numpy() & (row_weights > 0)
+    scored = has_verdict & counts
     needed = weighting.needs(f"values of {verdicts.name!r} and {clock.name!r}")
     coverage = Coverage.of(reading.coverage(scored), needed)
 
     position, axis = _turn_axis(cut(clock, scored))
-    unscored_times = clock[np.isnan(failures) & (row_weights > 0)].dropna()
-    opening_notes = list(_blank_turns(unscored_times, axis, verdicts.name))
+    opening_notes = list(_blank_turns(clock[counts & ~has_verdict], axis, verdicts.name))
     rows = slice(None) if scored.all() else scored
     spells = _spells(reading.turns.take(scored), position, failures[rows] == 1, row_weights[rows])
     _check_repeats(spells, axis, reading)
@@ -340,12 +352,12 @@ def _blank_turns(unscored_times: pd.Series, axis: pd.Index, failed: Hashable) ->
 
 
 class Spells(NamedTuple):
-    """Runs of successive turns with one weight, of which only the last may fail, by conversation and then by turn."""
+    """Runs of successive turns with one weight, by conversation and then by turn."""
 
     turns: Turns
     first: Array
     last: Array
-    failed: Array
+    first_failure: Array  # after ``last`` if there is none
     weights: Array
     has_next: Array  # whether the next spell is of the same conversation
 
@@ -353,18 +365,22 @@ class Spells(NamedTuple):
 def _spells(turns: Turns, position: Array, failed: Array, weights: Array) -> Spells:
     """Neighbouring rows are joined before the sort, which leaves little to sort in a log that is mostly in order."""
     cell, series = turns.cell, turns.units("series")
-    breaks = failed[:-1] | (np.diff(position) != 1)
+    breaks = np.diff(position) != 1
     for each in (cell, series, weights):
         breaks |= each[1:] != each[:-1]
-    ends = np.flatnonzero(np.append(breaks, True))
-    first = position[np.append(0, ends[:-1] + 1)]
-    conversation = cell[ends] * (int(series.max()) + 1) + series[ends]
+    starts = np.flatnonzero(np.append(True, breaks))
+    first, lengths = position[starts], np.diff(starts, append=len(position))
+    failing_rows = np.flatnonzero(np.append(failed, True))
+    first_failure = first + failing_rows[failing_rows.searchsorted(starts)] - starts
+
+    cell, series = cell[starts], series[starts]
+    conversation = cell * (int(series.max()) + 1) + series
     order = stable_order(conversation * (int(first.max()) + 1) + first)
-    ends, has_next = ends[order], np.append(np.diff(conversation[order]) == 0, False)
-    of_spells = Turns(
-        cell[ends], turns.labels, turns.group[ends], turns.n_groups, None if turns.series is None else series[ends]
-    )
-    return Spells(of_spells, first[order], position[ends], failed[ends], weights[ends], has_next)
+    has_next = np.append(np.diff(conversation[order]) == 0, False)
+    first, last, first_failure = first[order], (first + lengths - 1)[order], first_failure[order]
+    group = turns.group[starts][order]
+    of_spells = Turns(cell[order], turns.labels, group, turns.n_groups, None if turns.series is None else series[order])
+    return Spells(of_spells, first, last, first_failure, weights[starts][order], has_next)
 
 
 def _check_repeats(spells: Spells, axis: pd.Index, reading: Reading) -> None:
@@ -389,7 +405,8 @@ class Losses(NamedTuple):
 
 def _follow(spells: Spells, axis: pd.Index) -> tuple[Exits, Losses]:
     """Follow each conversation from the first turn for as long as it has a verdict at every turn, and no failure."""
-    turns, first, last, failed, weights, has_next = spells
+    turns, first, last, first_failure, weights, has_next = spells
+    failed, last = first_failure <= last, np.minimum(last, first_failure)
     goes_on = has_next & ~failed & (np.roll(first, -1) == last + 1)
     # Spells that go on from one another form a chain, which is at risk if it starts at the first turn.
     chains = np.flatnonzero(~np.roll(goes_on, 1))

@@ -310,7 +310,7 @@ class Reading:
     def coverage(self, scored: Array) -> Array:
         """The counts that ``Coverage`` holds, as an array, so that they add up over shards."""
         n_scored = np.count_nonzero(scored)
-        n_groups = np.count_nonzero(np.bincount(self.turns.group[scored]))
+        n_groups = len(self.groups if n_scored == len(scored) else self.groups.take(scored))
         return np.array([n_scored, n_groups, len(scored) - n_scored, self.n_unplaced])
 
 
