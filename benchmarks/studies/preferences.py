@@ -4,6 +4,7 @@ Each prompt or voter has a taste of its own for each model, so its votes go toge
 groups. `worst rating` is the model that is missed most often, among the runs in which it has an interval, so chance
 alone puts it about a point above the others. Where some model has no finite rating, the truth is centred on the rest.
 `all pairs jointly` is how often any interval of `pairs()` misses, which bounds the same for the rank ranges.
+Where a model times out, the truth of its differences is that on the groups that it has.
 """
 
 from functools import cache, partial
@@ -29,6 +30,7 @@ class Arena(NamedTuple):
     heavy_share: float = 0.0  # of the votes, from the first group
     rare_share: float = 1.0  # how often the last model is drawn, beside the others
     has_controls: bool = False
+    timeouts: float = 0.0  # the second model has no votes in this share of the groups, those where it does worst
 
     def draw(self, n_groups, rng):
         k = len(self.strengths)
@@ -49,7 +51,9 @@ class Arena(NamedTuple):
         lead += rng.logistic(size=len(a))
         wins = special.expit(3 * lead) if self.is_fractional else np.digitize(lead, [-self.ties, self.ties]) / 2
         names = np.array(list("ABCDEFGHIJKLMNOPQRST"))
-        return pd.DataFrame({"model_a": names[a], "model_b": names[b], "wins": wins, "longer": longer, "group": group})
+        votes = pd.DataFrame({"model_a": names[a], "model_b": names[b], "wins": wins, "longer": longer, "group": group})
+        is_hard = quality[:, 1] - quality[:, 0] < np.diff(self.strengths)[0] + 2**0.5 * special.ndtri(self.timeouts)
+        return votes[~(is_hard[group] & ((a == 1) | (b == 1)))]
 
     def rate(self, votes):
         controls = {"covar": "longer", "position": True} if self.has_controls else {}
@@ -67,6 +71,8 @@ ARENAS = {
     "a model with few votes": Arena(rare_share=0.1),
     "a model wins 95%": Arena((0, 0.3, 0.6, 0.9, 4.3), ties=0),
     "a model wins 95%, and loses in bursts": Arena((0, 0.3, 0.6, 0.9, 8), votes=20, taste=3, ties=0),
+    "a model times out on a quarter": Arena(timeouts=0.25),
+    "one baseline, and a model times out on a quarter": Arena(layout="baseline", timeouts=0.25),
     "one baseline, fractional wins": Arena((0, -1.5, -0.5, 0.5), layout="baseline", is_fractional=True),
     "one baseline, fractional wins of 2% to 10%": Arena((0, -5, -4, -3), layout="baseline", is_fractional=True),
     "one baseline, and six weak models of eight": Arena(
@@ -86,18 +92,22 @@ def worst(limits, name):
 
 
 @cache
-def true_ratings(arena):
-    return arena.rate(arena._replace(heavy_share=0).draw(100_000, np.random.default_rng(0))).table.estimate
+def truths(arena):
+    """The ratings, and the difference of each two models in either order."""
+    board = arena.rate(arena._replace(heavy_share=0).draw(100_000, np.random.default_rng(0)))
+    gaps = board.pairs().set_index(["a", "b"]).difference
+    return board.table.estimate, pd.concat([gaps, -gaps.swaplevel()]).to_dict()
 
 
 def simulate(arena, n_groups, runs, rng):
-    truth, ratings, pairs = true_ratings(arena), [], []
+    (truth, gaps), ratings, pairs = truths(arena), [], []
     for run in range(runs):
         board = arena.rate(arena.draw(n_groups, rng))
         rated = board.table.index[np.isfinite(board.table.estimate)]
         ratings.append(board.table.assign(truth=truth - truth[rated].mean(), run=run))
         found = board.pairs()
-        missed = misses(truth[found.a].to_numpy() - truth[found.b].to_numpy(), found.ci_low, found.ci_high)
+        true_gaps = np.array([gaps.get(pair) for pair in zip(found.a, found.b, strict=True)])
+        missed = misses(true_gaps, found.ci_low, found.ci_high)
         pairs.append({"miss": missed.any(), "no test": found.ci_low.isna().any(), "row": ", all pairs jointly"})
     return pd.concat([worst(pd.concat(ratings), ", worst rating"), pd.DataFrame(pairs)])
 

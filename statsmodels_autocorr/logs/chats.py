@@ -1,5 +1,6 @@
 """Conversations in the chat format: a JSON object a line, with a list of messages."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -68,9 +69,12 @@ def read_chats(path: Location, *, messages: str = "messages") -> pd.DataFrame:
     with reading_bar(files) as bar:
         for file, name in files.items():
             for number, line in json_lines(file, bar):
-                if not isinstance(chat := line.pop(messages, None), list):
+                if messages not in line:
                     hint = suggestion(messages, line) or " Name the field that holds them with messages=."
                     raise bad_line(file, number, f"there is no list of messages in {messages!r}.{hint}")
+                if not isinstance(chat := line.pop(messages), list):
+                    found = json.dumps(chat)
+                    raise bad_line(file, number, f"there is no list of messages in {messages!r}, but {found:.40}.")
                 try:
                     lengths.append(turns.add(chat))
                 except ValueError as error:

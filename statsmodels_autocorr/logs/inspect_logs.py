@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -30,8 +30,8 @@ def read_inspect(path: Location, *, epochs: bool = False, runs: str = "latest") 
         Whether each epoch has a row with its own score, as pass rates need. By default a sample's epochs are reduced
         as the task says, unless the task turns reducing off.
     runs : {"latest", "all"}, default "latest"
-        Where runs of one model and task share questions, ``"latest"`` keeps the one with the most questions, and of
-        those the latest. ``"all"`` keeps every finished run.
+        Where runs of one model and task share questions, ``"latest"`` keeps the one that scored the most questions,
+        then the one with the fewest errors, and then the latest. ``"all"`` keeps every finished run.
 
     Returns
     -------
@@ -49,7 +49,8 @@ def read_inspect(path: Location, *, epochs: bool = False, runs: str = "latest") 
     -----
     Each score's mean is checked against the metrics in the log. If it is none of them, as with perplexity, the values
     are kept as logged in a column that starts with ``raw_``, and a warning says so. A sample that Inspect could not
-    score has a missing score.
+    score has a missing score. ``attrs["shares"]`` lists the scores that are made of grades such as C and I, or of 0 and
+    1, so that ``means`` keeps their intervals between 0 and 1.
 
     Runs that crashed, were cancelled or invalidated, have not finished or have no scores are left out, as are reruns.
     A warning names them, and so does ``attrs["notes"]``, which the tables of scores print. ``attrs["left_out"]`` gives
@@ -99,6 +100,8 @@ def _read_run(file: Path, name: str, epochs: bool) -> Run:
         trials[sample.id, sample.epoch if by_epoch else None].append(sample)
     run.rows = [_row(each, by_epoch) for each in trials.values()]
     run.n_errors = sum(sample.error is not None for sample in samples)
+    run.has_epochs = any(sample.epoch > 1 for sample in samples)
+    run.n_partly_scored = sum(0 < sum(not each.scores for each in own) < len(own) for own in trials.values())
     if not samples and not by_epoch:  # a log without samples still has their reduced scores
         ids = dict.fromkeys(each.sample_id for reduction in log.reductions for each in reduction.samples)
         run.rows = [{"id": each} for each in ids]
@@ -146,6 +149,7 @@ def _add_scores(run: Run, log: Any, samples: list[Any], by_epoch: bool) -> None:
             for reducer, view in views.items()
             for key, values in _by_key(view)
         }
+        graded = [key for key, values in _by_key(unreduced[scorer]) if _are_grades(values.values())]
         if by_epoch:
             views = {None: unreduced[scorer]}
         elif not reduced[scorer]:
@@ -159,6 +163,13 @@ def _add_scores(run: Run, log: Any, samples: list[Any], by_epoch: bool) -> None:
                     agrees = bool(reduced[scorer]) and is_mean[key, reducer]
                 column = [values.get(place) for place in places]
                 run.add_score(name, _numbers(column) if agrees else column, agrees)
+                if agrees and key in graded:
+                    run.shares.append(name)
+
+
+def _are_grades(values: Iterable[object]) -> bool:
+    """Whether each is a grade, 0, 1 or missing."""
+    return all(each in (None, 0, 1, "C", "P", "I", "N") or each != each for each in values)
 
 
 def _epochs_together(values: dict[Any, Any]) -> dict[object, Any]:

@@ -40,10 +40,20 @@ class Run:
     rows: list[Record] = field(default_factory=list)  # each has its question's "id"
     means: list[str] = field(default_factory=list)  # the scores whose means are the tool's own
     others: list[str] = field(default_factory=list)
-    n_errors: int = 0
+    shares: list[str] = field(default_factory=list)  # the means that are made of passes and failures
+    n_errors: int = 0  # in samples, or in epochs if there are several
+    n_partly_scored: int = 0  # the samples whose score leaves out an epoch that ended in an error
+    has_epochs: bool = False
 
     def __str__(self) -> str:
         return f"{self.model} on {self.task}"
+
+    @property
+    def completeness(self) -> tuple[int, int]:
+        """The questions that have a score, and then the fewer errors the better."""
+        columns = [_column(name) for name in self.means]
+        scored = (row for row in self.rows if not columns or any(not math.isnan(row[each]) for each in columns))
+        return len({row["id"] for row in scored}), -self.n_errors
 
     def add_score(self, name: str, values: Iterable[object], is_mean: bool) -> None:
         """Add a value to each row. A score whose mean is not the tool's figure is not given the figure's name."""
@@ -81,6 +91,7 @@ def runs_frame(found: list[Run], runs: str) -> pd.DataFrame:
     frame = _frame(kept)
     left_out = faulty + repeated
     frame.attrs["left_out"] = {run.file: run.fault for run in left_out}
+    frame.attrs["shares"] = _shares(frame, kept)
     if others := dict.fromkeys(f"{name} in {run.task}" for run in kept for name in run.others):
         warn(
             f"The tool's own figure is not the mean of the samples for {listing(others)}. "
@@ -124,11 +135,14 @@ def _short(setting: object) -> str:
 
 
 def _without_reruns(runs: list[Run]) -> tuple[list[Run], list[Run]]:
-    """Of runs that share questions, the largest counts, and then the latest. So a quick trial displaces no full run."""
+    """Of runs that share questions, the most complete counts, and then the latest.
+
+    So neither a quick trial nor a rerun that met errors displaces a full run.
+    """
     questions = {run.file: {row["question"] for row in run.rows} for run in runs}
     answered: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     counted = set()
-    for run in sorted(runs, key=lambda run: (len(questions[run.file]), run.started), reverse=True):
+    for run in sorted(runs, key=lambda run: (run.completeness, run.started), reverse=True):
         if answered[run.model, run.task].isdisjoint(questions[run.file]):
             answered[run.model, run.task] |= questions[run.file]
             counted.add(run.file)
@@ -153,11 +167,24 @@ def _frame(runs: list[Run]) -> pd.DataFrame:
     return frame[leading + [name for name in frame if name not in COLUMNS] + trailing]
 
 
+def _shares(frame: pd.DataFrame, runs: list[Run]) -> list[str]:
+    """The columns that lie between 0 and 1 by their making, in every run."""
+    unbounded = {name for run in runs for name in run.means if name not in run.shares}
+    names = dict.fromkeys(name for run in runs for name in run.shares if name not in unbounded)
+    return ["score"] * set(frame.metric.dropna()).issubset(names) + [_column(name) for name in names]
+
+
 def _notes(kept: list[Run], left_out: list[Run]) -> list[str]:
     by_fault = defaultdict(list)
     for run in left_out:
         by_fault[run.fault].append(f"{run} ({run.started[0][:19].replace('T', ' ')})")
     notes = [f"Runs left out as {fault}: {listing(names, 4)}." for fault, names in by_fault.items()]
-    if errors := [f"{run.n_errors:,} of {run}" for run in kept if run.n_errors]:
-        notes.append(f"Samples that ended in an error: {listing(errors, 4)}.")
+    for things, has_epochs in (("Samples", False), ("Epochs", True)):
+        if errors := [f"{run.n_errors:,} of {run}" for run in kept if run.n_errors and run.has_epochs == has_epochs]:
+            notes.append(f"{things} that ended in an error: {listing(errors, 4)}.")
+    if partly := [f"{run.n_partly_scored:,} of {run}" for run in kept if run.n_partly_scored]:
+        notes.append(
+            f"Samples scored on their other epochs alone, which flatters a model whose errors come where it would "
+            f'fail: {listing(partly, 4)}. To compare on the epochs that all have, use epochs=True and series="epoch".'
+        )
     return notes

@@ -510,7 +510,12 @@ def agreement(
     cohen, fleiss = "Cohen (1968)" if scale else "Cohen (1960)", "Fleiss (1971)"
     source = fleiss if not judges else f"{cohen}, or for the panel {fleiss}," if n_people > 2 else cohen
     cited = f"Kappa follows {source} and alpha Krippendorff (2004)."
-    description = Description(quantity, reading.provenance, coverage, notes, weighting.if_uneven, cited=cited)
+    provenance = reading.provenance
+    if silent := [name for name, own in zip(names, classes.codes, strict=True) if (own == NO_RATING).all()]:
+        provenance = provenance._replace(
+            notes=[*provenance.notes, f"There is no rating at all from {listing(silent)}."]
+        )
+    description = Description(quantity, provenance, coverage, notes, weighting.if_uneven, cited=cited)
     return ScoreResult(measurement, labels, description, alpha, lists_statistics=True)
 
 
@@ -594,7 +599,8 @@ def _method(classes: Classes, scale: str, detected: list[int], n_people: int, ha
     whose = "Fleiss's" if not has_judges else "Cohen's (Fleiss's for the panel)" if n_people > 2 else "Cohen's"
     yield f"Kappa is {whose} and alpha Krippendorff's{with_distance}. Errors are from the jackknife."
     if len(classes.names) > 2:
-        yield f"The {len(classes.names):,} classes are {listing(classes.names)}."
+        in_order = (classes.names[k] for k in np.argsort(classes.positions, kind="stable"))
+        yield f"The {len(classes.names):,} classes are {listing(in_order)}."
     yield from classes.notes()
     if not has_judges:
         yield "Accuracy is the share of pairs of ratings that agree."

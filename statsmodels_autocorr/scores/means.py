@@ -63,7 +63,7 @@ def means(
         One column of names gives a leaderboard. A numeric last column, such as the turn, gives curves.
     bounds : (float, float), optional
         The least and the greatest possible score. Intervals then stay in that range, and a perfect score has one.
-        A score of only 0 and 1 has the bounds (0, 1) by itself.
+        A score of only 0 and 1 has the bounds (0, 1) by itself, and so has a share of epochs from ``read_inspect``.
     weights : str or array-like, optional
         Each turn's weight, or ``"equal_groups"`` to count every conversation of a cell equally.
     gold : str or array-like, optional
@@ -118,19 +118,20 @@ def means(
     )
     shards = frames.map(_read, request)
 
-    labels_seen, counts, values, (names, *_) = shards.sum(_survey)
+    labels_seen, counts, values, (names, *_), n_halves = shards.sum(_survey)
     needed = f"a value of {names.score!r}" + ("" if per is None else f" and of {names.per!r}")
     coverage = Coverage.of(counts, request.weighting.needs(needed))
     labels = labels_seen[0] if frames.in_memory else _all_cells(labels_seen)
     if per is not None:
+        names = _with_halves_noted(names, *n_halves)
         measurement, description = _ratio_board(
             shards.map(_scored, labels).holding(Fractions), labels, request, names, coverage
         )
         return ScoreResult(measurement, labels, description, alpha, ascending=ascending)
 
     distinct = np.unique(values)
-    is_binary = bounds is None and np.isin(distinct, (0, 1)).all()
-    scale = Scale(*((0.0, 1.0) if is_binary else request.bounds), distinct)
+    is_share = np.isin(distinct, (0, 1)).all() or _is_logged_share(data, score if gold is None else gold)
+    scale = Scale(*((0.0, 1.0) if is_share and bounds is None else request.bounds), distinct)
 
     statistic = partial(_means, scale=scale, equal_groups=request.weighting.equal_groups, has_gold=gold is not None)
     scored, provenance = shards.map(_scored, labels), names.provenance
@@ -146,6 +147,13 @@ def means(
         quantity, provenance, coverage, notes, request.weighting.if_uneven, cited=_cited(scale, gold is not None)
     )
     return ScoreResult(measurement, labels, description, alpha, ascending=ascending)
+
+
+def _is_logged_share(data: Frame, score: Variable) -> bool:
+    """Whether a reader of logs made this column from passes and failures, and it has not been rescaled since."""
+    if not (isinstance(data, pd.DataFrame) and isinstance(score, str) and score in data.attrs.get("shares", ())):
+        return False
+    return not (abs(as_scores(data[score], "score") - 0.5) > 0.5).any()
 
 
 def _checked_bounds(bounds: tuple[float, float] | None) -> tuple[float, float]:
@@ -193,6 +201,7 @@ class MeanShard(NamedTuple):
     scored: Scored
     coverage: Array
     names: ColumnNames
+    n_halves: Array = np.zeros(2, int)  # the rows of a ratio that have only the score, and those that have only ``per``
 
 
 def _read(frame: Frame, request: MeanRequest) -> MeanShard:
@@ -213,7 +222,8 @@ def _read(frame: Frame, request: MeanRequest) -> MeanShard:
                 f"per must not be negative, and {per_column.name!r} has values such as {per[negative][0]:g}."
             )
         fractions = Fractions(reading.timed_turns(keep), scores, weights, per)
-        return MeanShard(fractions.take(keep), reading.coverage(keep), names._replace(per=per_column.name))
+        n_halves = np.count_nonzero(~np.isnan([scores, per]) & ~keep & (weights > 0), axis=1)
+        return MeanShard(fractions.take(keep), reading.coverage(keep), names._replace(per=per_column.name), n_halves)
 
     low, high = request.bounds
     has_value = (keep | ~np.isnan(target)) & (weights > 0)
@@ -257,10 +267,10 @@ def _with_unjudged(
     return shards, coverage, [note] if n_unjudged else []
 
 
-def _survey(shard: MeanShard) -> tuple[list[pd.DataFrame], Array, list[float], list[ColumnNames]]:
+def _survey(shard: MeanShard) -> tuple[list[pd.DataFrame], Array, list[float], list[ColumnNames], Array]:
     target = shard.scored.gold if isinstance(shard.scored, Labelled) else shard.scored.values
     values = few_values(target[~np.isnan(target)], COARSE_VALUES)
-    return [shard.scored.turns.labels], shard.coverage, values, [shard.names]
+    return [shard.scored.turns.labels], shard.coverage, values, [shard.names], shard.n_halves
 
 
 def _all_cells(seen: list[pd.DataFrame]) -> pd.DataFrame:
@@ -298,6 +308,15 @@ def _ratios(shards: Shards[Fractions], equal_groups: bool, **known: Any) -> Meas
     if equal_groups:
         shards = shards.map(_equally_weighted)
     return ratios(shards, **known)
+
+
+def _with_halves_noted(names: ColumnNames, n_score_only: int, n_per_only: int) -> ColumnNames:
+    """A run that times out often has a cost and no outcome, and to drop it makes its model look cheap."""
+    notes, rows = list(names.provenance.notes), names.provenance.nouns.rows().capitalize()
+    for count, given, lacking in ((n_score_only, names.score, names.per), (n_per_only, names.per, names.score)):
+        if count:
+            notes.append(f"{rows} whose {given} is in no total, because their {lacking} is missing: {count:,}.")
+    return names._replace(provenance=names.provenance._replace(notes=notes))
 
 
 def _ratio_board(

@@ -103,7 +103,7 @@ def pass_rates(
     needs_all = check_choice("require", require, ("any", "all")) == "all"
     policy = check_choice("missing", missing, ("raise", "fail", "drop"))
     reading = Reading.of(data, groups, by, subset, series, time)
-    nouns = reading.provenance.nouns._replace(row="trial")
+    nouns = reading.provenance.nouns._replace(row="trial", series="trial")
     column = reading.column(score, "score")
     merged_notes = list(
         _check_ids(reading, [column.name, *(each.name for each in reading.table.several(series, "series"))], nouns)
@@ -243,8 +243,8 @@ def _check_ids(reading: Reading, named: list[Hashable], nouns: Nouns) -> Iterato
 def _check_one_row_a_trial(turns: Turns) -> None:
     if turns.series is not None and turns.counts("series").data.max(initial=0) > 1:
         raise ValueError(
-            "A row must be a whole trial, and some of series= have several rows. Reduce each trial's turns to one "
-            "outcome first, such as its last turn's."
+            "A row must be a whole trial, and some of series= have several rows. If a trial was run again, keep one "
+            "with drop_duplicates. If the rows are its turns, reduce them to one outcome, such as the last turn's."
         )
 
 

@@ -28,6 +28,7 @@ from ..exceptions import OptionError
 from ..hints import Frame, Variable, Variables
 from ..inference.guard.bounded import run_share
 from ..options import check_count, check_share, listing, with_checked_options
+from ..report.text.scores import CENSORED_MARK, Mark
 from ..shards import Postponed, Shards
 from .intervals.contributions import Contributions
 from .intervals.limits import BoundedEstimates
@@ -44,6 +45,7 @@ CITED = (
     "The share of conversations with no failure so far is the product-limit estimate (Kaplan and Meier 1958). "
     "Intervals are on an effective number of conversations (Wilson 1927; Korn and Graubard 1998)."
 )
+IF_CENSORED = "which flatters it if they were about to fail"
 IF_UNEVEN = f'Each $group counts by its conversations, unless weights="{EQUAL_GROUPS}".'
 
 
@@ -306,14 +308,13 @@ def survival(
         entries = exits.turns.entries.turns
         exits = replace(exits, leaving=entries.spread(1 / entries.sizes))
 
-    losses_noted = [*reading.provenance.notes, *opening_notes, *_data_notes(losses, exits.turns.labels, axis)]
-    provenance = reading.provenance._replace(notes=losses_noted)
+    provenance = reading.provenance._replace(notes=[*reading.provenance.notes, *opening_notes])
     method = [f"Errors sum the Kaplan-Meier influences by {provenance.nouns.group}; intervals are Wilson's."]
     method += weighting.notes(provenance.nouns)
     if_uneven = "" if weighting.is_used else IF_UNEVEN
     quantity = f"Share with no failure ({verdicts.name})"
     description = Description(quantity, provenance, coverage, method, if_uneven, cited=CITED)
-    return SurvivalResult(exits, axis, verdicts.name, description, alpha)
+    return SurvivalResult(exits, losses, axis, verdicts.name, description, alpha)
 
 
 def _failures(column: pd.Series) -> Array:
@@ -396,11 +397,16 @@ def _check_repeats(spells: Spells, axis: pd.Index, reading: Reading) -> None:
 
 
 class Losses(NamedTuple):
-    """Each cell's conversations that are not followed to a failure or to the last turn."""
+    """Each cell's conversations that are not followed to a failure."""
 
     no_start: Array  # with no verdict at the first turn
-    at_gap: Array  # censored before a later verdict
-    ended: Array  # censored at their last verdict
+    # These have a row for each turn, and count those that are censored after it.
+    at_gap: Array  # with a later verdict
+    ended: Array  # with none
+
+    def within(self, n_turns: int) -> tuple[Array, Array, Array]:
+        """Each cell's three counts, of those that are lost before the last of so many turns."""
+        return self.no_start, self.at_gap[: n_turns - 1].sum(axis=0), self.ended[: n_turns - 1].sum(axis=0)
 
 
 def _follow(spells: Spells, axis: pd.Index) -> tuple[Exits, Losses]:
@@ -411,13 +417,17 @@ def _follow(spells: Spells, axis: pd.Index) -> tuple[Exits, Losses]:
     # Spells that go on from one another form a chain, which is at risk if it starts at the first turn.
     chains = np.flatnonzero(~np.roll(goes_on, 1))
     at_risk = np.repeat(first[chains] == 0, np.diff(chains, append=len(first)))
-    is_censored = at_risk & ~goes_on & ~failed & (last < len(axis) - 1)
+    is_censored = at_risk & ~goes_on & ~failed
 
     def by_cell(chosen: Array) -> Array:
         return np.bincount(turns.cell[chosen], minlength=len(turns.labels))
 
+    def by_turn(chosen: Array) -> Array:
+        place = last[chosen] * len(turns.labels) + turns.cell[chosen]
+        return np.bincount(place, minlength=len(axis) * len(turns.labels)).reshape(len(axis), -1)
+
     no_start = by_cell(~np.roll(has_next, 1) & ~at_risk)
-    losses = Losses(no_start, by_cell(is_censored & has_next), by_cell(is_censored & ~has_next))
+    losses = Losses(no_start, by_turn(is_censored & has_next), by_turn(is_censored & ~has_next))
     if (starts_later := no_start > np.maximum(by_cell(first == 0), 1)).any():
         raise ValueError(
             f"The first turn is {axis.name} = {axis[0]}, and in {listing(cell_names(turns.labels, starts_later))} most "
@@ -432,13 +442,18 @@ def _follow(spells: Spells, axis: pd.Index) -> tuple[Exits, Losses]:
     return Exits(of_exits, last[rows], leaving[rows], failed[rows], ~goes_on[rows]), losses
 
 
+def _with_losses(description: Description, losses: Losses, labels: pd.DataFrame, axis: pd.Index) -> Description:
+    notes = [*description.provenance.notes, *_data_notes(losses, labels, axis)]
+    return replace(description, provenance=description.provenance._replace(notes=notes))
+
+
 def _data_notes(losses: Losses, labels: pd.DataFrame, axis: pd.Index) -> Iterator[str]:
     texts = (
         f"Conversations left out for want of a verdict at {axis.name} {axis[0]}",
         "Conversations censored at an absent turn or a missing verdict, whose later turns are not used",
         f"Conversations that end before {axis.name} {axis[-1]} with no failure, and are taken to last like the others",
     )
-    for text, counts in zip(texts, losses, strict=True):
+    for text, counts in zip(texts, losses.within(len(axis)), strict=True):
         if counts.any():
             most_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             names = labels.iloc[most_first].astype(str).to_numpy().tolist()
@@ -453,13 +468,16 @@ class SurvivalResult(ScoreResult):
     verdict there. ``n`` adds these up over the turns so far, and ``n_groups`` counts the groups at the first turn.
     """
 
-    def __init__(self, exits: Exits, axis: pd.Index, event: Hashable, description: Description, alpha: float) -> None:
-        self._exits, self._axis, self._event = exits, axis, event
+    def __init__(
+        self, exits: Exits, losses: Losses, axis: pd.Index, event: Hashable, description: Description, alpha: float
+    ) -> None:
+        self._exits, self._losses, self._axis, self._event = exits, losses, axis, event
+        self._without_losses = description
         cells, n_turns = exits.turns.labels, int(exits.position.max()) + 1
         labels = cells.iloc[np.tile(np.arange(len(cells)), n_turns)].reset_index(drop=True)
         labels[axis.name] = axis[:n_turns].repeat(len(cells))
         curves = cast(Curve, measure(partial(curve, n_turns=n_turns), exits))
-        super().__init__(curves, labels, description, alpha)
+        super().__init__(curves, labels, _with_losses(description, losses, cells, axis), alpha)
         self._n_at_risk = curves.n_at_risk
         self.table.insert(self.table.columns.get_loc("n_groups") + 1, "n_at_risk", curves.n_at_risk[self._layout.order])
 
@@ -495,5 +513,8 @@ class SurvivalResult(ScoreResult):
             raise ValueError(f"k={k} is past the end of every curve. The longest has {most:,} turns.")
         notes = [f"Each estimate is the sum of a curve's first {k:,} values, from {axis.name} {axis[0]}."]
         quantity = f"Mean turns before a failure ({self._event}), of the first {k:,}"
-        description = replace(self.description, quantity=quantity, notes=[*notes, *self.description.notes])
-        return ScoreResult(measurement, exits.turns.labels, description, self.alpha)
+        description = replace(self._without_losses, quantity=quantity, notes=[*notes, *self.description.notes])
+        description = _with_losses(description, self._losses, exits.turns.labels, axis[:k])
+        _, at_gap, ended = self._losses.within(min(k, len(axis)))
+        censored = Mark(CENSORED_MARK, at_gap + ended > 0, "has censored conversations", IF_CENSORED)
+        return ScoreResult(measurement, exits.turns.labels, description, self.alpha, marks=[censored])

@@ -131,3 +131,9 @@ def test_large_ids_stay_apart_where_a_line_lacks_one(tmp_path, first):
     (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, lines)))
     found = sma.read_chats(tmp_path / "chats.jsonl")
     assert found["id"].dropna().tolist() == ids == found.reply_id.dropna().tolist()
+
+
+def test_messages_that_are_null_are_called_so(tmp_path):
+    (path := tmp_path / "chats.jsonl").write_text('{"messages": null}\n')
+    with pytest.raises(ValueError, match=r"line 1: there is no list of messages in 'messages', but null"):
+        sma.read_chats(path)

@@ -112,7 +112,31 @@ def test_every_mean_is_inspects_own_despite_errors(tmp_path, epochs, log_format)
         assert our_means(frame, name) == approx({("mockllm/a", "quiz"): theirs})
     assert frame.score.mean() == approx(figure(log))
     assert frame.question.nunique() == N and "timed out" in frame.error[0] and math.isnan(frame.score[0])
-    assert frame.attrs["notes"] == [f"Samples that ended in an error: {1 if epochs == 1 else 4} of mockllm/a on quiz."]
+    errors, *partly = frame.attrs["notes"]
+    counted = "Samples that ended in an error: 1" if epochs == 1 else "Epochs that ended in an error: 4"
+    assert errors == f"{counted} of mockllm/a on quiz."
+    assert [": 1 of mockllm/a on quiz." in note for note in partly] == [True] * (len(frame) == N and epochs != 1)
+
+
+def test_a_share_of_epochs_has_bounds_and_a_rating_has_none(tmp_path):
+    run(tmp_path, scorers=[grade(), rubric()], epochs=3)
+    frame = sma.read_inspect(tmp_path)
+
+    def limits(data, score, **options):
+        return sma.means(data, score, groups="question", **options).table[["ci_low", "ci_high"]].to_numpy()
+
+    assert frame.attrs["shares"] == ["score", "grade", "rubric_right"]
+    assert limits(frame, "score") == approx(limits(frame, "score", bounds=(0, 1)))
+    assert limits(frame, "score") != approx(limits(frame, frame.score.to_numpy()))
+    percent = frame.assign(score=100 * frame.score)
+    assert limits(percent, "score") == approx(limits(frame, percent.score.to_numpy()))
+
+
+@pytest.mark.parametrize("failing", [[(1, 1), (1, 2)], [(1, 1)]])
+def test_a_rerun_that_met_errors_displaces_no_whole_run(tmp_path, failing):
+    whole = run(tmp_path, epochs=2)
+    run(tmp_path, epochs=2, failing=failing, fail_on_error=False)
+    assert set(sma.read_inspect(tmp_path).file) == {Path(whole.location).name}
 
 
 def test_epochs_can_have_rows_of_their_own(tmp_path):

@@ -26,4 +26,4 @@ def test_groups(column, text):
 def test_rows_are_turns_only_where_a_column_says_so():
     assert Nouns.of(["firm"], ["year"]).rows(1200) == "1,200 rows"
     assert Nouns.of(["question"], ["turn_index"]).rows(1) == "1 turn"
-    assert Nouns.of(["user", "conv"]) == ("cluster", "turn")
+    assert Nouns.of(["user", "conv"]) == Nouns("cluster", "turn")

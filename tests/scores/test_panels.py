@@ -123,3 +123,9 @@ def test_a_crowd_is_tallied_and_gives_the_same_table(monkeypatch, distance, leve
     assert table.estimate["alpha"] == approx(krippendorff.alpha(crowd.T.to_numpy(), level_of_measurement=level))
     monkeypatch.setattr("statsmodels_autocorr.scores.agreement.FEW_PEOPLE", 20)
     assert_frame_equal(table, sma.agreement(data, list(crowd), groups="conv", distance=distance).table)
+
+
+def test_classes_are_listed_in_order_and_a_rater_with_no_rating_is_named():
+    ratings = pd.DataFrame({"a": [3, 1, 2, 2], "b": [3, 2, 2, 1], "c": np.nan, "conv": range(4)})
+    text = " ".join(sma.agreement(ratings, ["a", "b", "c"], groups="conv", distance="ordinal").summary().split())
+    assert "classes are 1, 2, 3" in text and "no rating at all from c" in text

@@ -1,4 +1,5 @@
 import json
+import pickle
 import tracemalloc
 from pathlib import Path
 
@@ -271,3 +272,95 @@ def test_a_choice_in_capitals_is_described_as_it_is_carried_out():
     board = rate(arena().assign(topic=["code", "math"] * 200), by="topic", scale="Elo")
     assert board.description.quantity == "Rating (Elo)"
     assert "jointly for each topic" in board.pairs_table(jointly="Family").notes[0]
+
+
+def scheduled(opponents):
+    """Every pair in ``opponents`` meets on each of 60 prompts. The first 20 are those on which "cat" does worst."""
+    rng = np.random.default_rng(1)
+    votes = pd.DataFrame([(a, b, k) for k in range(60) for a, b in opponents], columns=["model_a", "model_b", "prompt"])
+    votes["longer"] = rng.normal(size=len(votes))
+    lead = 0.5 * votes.longer - 2 * (votes.model_a == "cat") * (votes.prompt < 20) + rng.logistic(size=len(votes))
+    return votes.assign(wins=1.0 * (lead > 0))
+
+
+def has(votes, model):
+    return (votes.model_a == model) | (votes.model_b == model)
+
+
+def pair(board, a, b, **options):
+    return board.pairs(b, **options).set_index("a").loc[a, ["difference", "se", "p", "n_shared"]].tolist()
+
+
+DESIGNS = {
+    "baseline": scheduled([(name, "ant") for name in NAMES[1:]]),
+    "all pairs": scheduled([(a, b) for a in NAMES for b in NAMES if a > b]),
+    "drawn at random": arena(600),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"covar": "longer"}, {"weights": "equal_groups"}])
+@pytest.mark.parametrize("name", DESIGNS)
+def test_a_model_that_lacks_prompts_is_compared_on_those_that_it_has(name, options):
+    votes = DESIGNS[name]
+    votes = votes[~(has(votes, "cat") & (votes.prompt < 20)) & ~(has(votes, "dog") & (votes.prompt >= 50))]
+    board = rate(votes, **options)
+    for other, prompts in {"bee": range(20, 60), "ant": range(20, 60), "dog": range(20, 50)}.items():
+        shared = votes[votes.prompt.isin(prompts)]
+        assert pair(board, "cat", other) == approx(pair(rate(shared, **options), "cat", other, shared=False), rel=5e-3)
+    estimate = board.table.estimate
+    assert pair(board, "eel", "bee")[0] == approx(estimate["eel"] - estimate["bee"])
+    assert pair(board, "cat", "bee", shared=False)[0] == approx(estimate["cat"] - estimate["bee"])
+    marks = board.to_frame().Note
+    assert set(marks.index[marks == "‡"]) == {"cat", "dog"}
+
+
+def test_a_copy_that_timed_out_on_hard_prompts_ties_with_its_original():
+    votes = scheduled([("cat", "ant")])
+    board = rate(pd.concat([votes, votes[votes.prompt >= 20].assign(model_a="copy")]))
+    assert board.table.estimate["copy"] > board.table.estimate["cat"] + 0.3
+    assert pair(board, "copy", "cat")[0] == approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_votes", [1, 2, 3, 6, 10, 30])
+@pytest.mark.parametrize("n_models", [3, 5, 12])
+def test_a_model_that_was_not_drawn_for_a_prompt_lacks_nothing(n_models, n_votes):
+    board = rate(arena(3000, np.arange(3000) // n_votes, np.arange(n_models)))
+    assert "‡" not in board.summary() and board.pairs().equals(board.pairs(shared=False))
+
+
+def test_two_judges_are_compared_on_the_prompts_that_both_judged():
+    votes = DESIGNS["baseline"]
+    board = rate(pd.concat([votes.assign(judge="x"), votes[votes.prompt >= 20].assign(judge="y")]), by="judge")
+    assert list(board.pairs(across="judge").difference) == approx([0] * 5, abs=1e-9)
+    assert abs(board.pairs(across="judge", shared=False).difference).max() > 0.3
+
+
+def test_a_control_that_the_shared_prompts_cannot_estimate_leaves_the_pair_empty():
+    votes = DESIGNS["baseline"].assign(longer=lambda d: d.longer.where(d.prompt < 20, d.model_a == "bee"))
+    board = rate(votes[~(has(votes, "cat") & (votes.prompt < 20))].astype({"longer": float}), covar="longer")
+    assert np.isnan(pair(board, "cat", "bee")[0]) and "A pair is empty" in board.pairs_table().as_text()
+
+
+def test_votes_that_lack_a_control_are_counted_by_model_and_no_model_vanishes():
+    votes = arena()
+    n = has(votes, "dog").sum()
+    board = rate(votes.assign(longer=votes.longer.mask(has(votes, "dog"))), covar="longer")
+    assert board.reasons.to_dict() == {"dog": "it has no scored vote"}
+    assert f"lack a value of longer: {n} ({n} of {n} for dog," in " ".join(board.summary().split())
+    others = rate(votes[~has(votes, "dog")], covar="longer")
+    assert board.table.drop("dog").estimate.to_dict() == approx(others.table.estimate.to_dict())
+
+
+def test_cells_with_other_models_get_a_note_and_a_cell_with_no_vote_a_reason():
+    votes = arena().assign(topic=lambda d: np.array(["chat", "code"])[d.prompt % 2])
+    assert "centred" not in rate(votes, by="topic").summary()
+    assert "centred" in rate(votes[~(has(votes, "ant") & (votes.topic == "code"))], by="topic").as_latex(notes=[])
+    board = rate(votes.assign(wins=votes.wins.where(votes.topic == "chat")), by="topic")
+    assert board.reasons.to_dict() == {(name, "code"): "it has no scored vote" for name in NAMES}
+
+
+def test_later_edits_to_the_frame_do_not_reach_the_pairs():
+    votes = DESIGNS["baseline"][lambda d: ~(has(d, "cat") & (d.prompt < 20))].assign(weight=1.0)
+    board, expected = rate(votes, weights="weight"), rate(votes).pairs()
+    votes.loc[:, ["wins", "weight"]] = 0.0
+    assert pickle.loads(pickle.dumps(board)).pairs().equals(expected)

@@ -164,3 +164,11 @@ def test_a_quantile_that_is_a_timeout_has_a_lift_with_a_lower_limit(costs):
     board = sma.quantiles(two, "cost", q=0.5, by="model", groups="question")
     lift = board.pairs("best", relative=True).iloc[0]
     assert lift.ci_low == approx(board.table.ci_low["tiny"] / board.table.ci_high["best"] - 1, rel=1e-4)
+
+
+def test_a_cost_with_no_outcome_is_counted_in_a_note():
+    runs = pd.DataFrame({"task": range(8), "cost": [1, 2, 3, 4, 9, 9, np.nan, np.nan]})
+    runs["solved"] = [1, 0, 1, 1, np.nan, np.nan, 1, np.nan]
+    text = " ".join(sma.means(runs, "cost", per="solved", groups="task").as_text(notes=[]).split())
+    assert "whose cost is in no total, because their solved is missing: 2." in text
+    assert "whose solved is in no total, because their cost is missing: 1." in text

@@ -376,3 +376,31 @@ def test_pairs_that_were_estimated_again_take_no_credit_for_the_tables_correlati
     timed_out["quality"] -= timed_out.groupby("model").quality.transform("mean").where(timed_out.model != "good", 1.5)
     pairs = board(timed_out).pairs("good")
     assert list(pairs.p_adjusted) == approx(list(1 - (1 - pairs.p) ** 3), abs=0.005)
+
+
+def test_a_model_with_fewer_turns_is_marked_until_the_turn_is_named(bench):
+    data = bench[(bench.model != "good") | (bench.turn <= 2)]
+    assert board(data).to_frame().Note.to_dict() == {"best": "", "good": "¶", "fair": "", "tiny": ""}
+    assert board(data, time="turn").to_frame().Note["good"] == "‡"
+    (ax,) = board(data).plot().axes
+    assert "good ¶" in [label.get_text() for label in ax.get_yticklabels()] and "¶ has fewer" in ax.get_xlabel()
+    pyplot.close("all")
+    suite = board(data.assign(part=data.question % 2), by=["model", "part"])
+    table = suite.to_table(grid=True, average=True, wide=True)
+    assert [row[0] for row in table.rows if all("¶" in cell for cell in row[1:])] == ["good"]
+    assert r"$^{\P}$" in table.as_latex()
+
+
+def test_series_are_called_by_their_columns_name(bench):
+    data = bench.rename(columns={"turn": "epoch"})[lambda d: (d.model != "good") | (d.epoch <= 2)]
+    assert "Lacks epochs" in board(data, series="epoch").summary()
+
+
+def test_one_row_has_no_table_of_pairs(bench):
+    with pytest.raises(ValueError, match="no pair"):
+        board(bench[bench.model == "good"]).pairs_table()
+
+
+def test_a_csv_file_says_why_a_row_is_empty(bench, tmp_path):
+    board(bench.assign(quality=bench.quality.mask(bench.model == "good"))).save(path := tmp_path / "board.csv")
+    assert "No interval for good: it has no scored" in path.read_text(encoding="utf-8")

@@ -195,3 +195,13 @@ def test_two_models_that_never_fail_may_differ_by_whole_conversations():
     never = BENCHMARK.assign(failed=0)
     share = sma.means(never, "failed", by="model", groups="question").pairs()
     assert list(by_model(never).mean_turns(5).pairs().ci_high) == approx(list(5 * share.ci_high))
+
+
+def test_mean_turns_notes_and_marks_only_the_censoring_within_its_turns():
+    frame = logs("....", "..", ".?..", "x...", "....", "...x").assign(model=lambda d: np.where(d.conv < 4, "a", "b"))
+    curve = sma.survival(frame, "failed", time="turn", by="model", groups="conv")
+    one, two, three = (" ".join(curve.mean_turns(k).as_text(notes=[]).split()) for k in (1, 2, 3))
+    assert "censored" not in one and "§" not in one
+    assert "not used: 1 (1 in a)" in two and "end before" not in two
+    assert "end before turn 3 with no failure, and are taken to last like the others: 1 (1 in a)" in three
+    assert curve.mean_turns(2).to_frame().Note.to_dict() == {"a": "§", "b": ""}

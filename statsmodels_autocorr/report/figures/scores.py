@@ -1,7 +1,7 @@
 """Figures of scores: points with intervals, and curves with bands.
 
-Each takes a frame of ``estimate``, ``low`` and ``high``, indexed like the result's table. Its column ``lacks``
-says which rows lack groups that others have, and for curves ``remaining`` counts the conversations at each point.
+Each takes a frame of ``estimate``, ``low`` and ``high``, indexed like the result's table. Its column ``signs``
+has the marks of incomplete data, and for curves ``remaining`` counts the conversations at each point.
 """
 
 import math
@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...arrays import Array
 from ...options import as_list, listing, suggestion
-from ..text.scores import GAP_MARK, label_heading, row_name
+from ..text.scores import Mark, label_heading, row_name
 from ..wording.formatting import coverage_text, one_line
 from .canvas import (
     BLUE,
@@ -60,13 +60,17 @@ def _series(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {_marked(name, own): own for name, own in series.items()}
 
 
+def _signs(rows: pd.DataFrame) -> str:
+    return "".join(dict.fromkeys("".join(rows.signs)))
+
+
 def _marked(name: str, rows: pd.DataFrame) -> str:
-    return f"{name} {GAP_MARK}" if rows.lacks.any() else name
+    return f"{name} {signs}" if (signs := _signs(rows)) else name
 
 
-def _gap_line(rows: pd.DataFrame, lacking: str) -> str:
-    """A further line for an axis' label, to explain the marks."""
-    return f"\n{GAP_MARK} lacks {lacking} that others have" if rows.lacks.any() else ""
+def _mark_lines(rows: pd.DataFrame, marks: Sequence[Mark]) -> str:
+    """Further lines for an axis' label, to explain the marks."""
+    return "".join(f"\n{folded(f'{mark.sign} {mark.meaning}', 40)}" for mark in marks if mark.sign in _signs(rows))
 
 
 def _extent(rows: pd.DataFrame) -> Array:
@@ -93,7 +97,7 @@ def _check_size(count: int, most: int, things: str) -> None:
         raise ValueError(f"A figure of {count:,} {things} cannot be read; the limit is {most}. Choose some with only=.")
 
 
-def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", lacking: str) -> "Figure":
+def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", marks: Sequence[Mark]) -> "Figure":
     """A line for each row. With several levels, the last is told apart by colour."""
     _check_size(len(rows), MOST_POINTS, "rows")
     has_series, extent = rows.index.nlevels > 1, _extent(rows)
@@ -103,9 +107,9 @@ def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", l
     name_lines = [text for name in names for text in name.splitlines()] or [""]
     line_height = max(0.09 * len(kinds) + 0.09, 0.18 if len(name_lines) == len(names) else 0.28)
     legend_height = 0.25 if has_series else 0
-    ax = new_axes(
-        ax, 0.6 + 0.12 * rows.lacks.any() + legend_height + line_height * len(lines), max(map(len, name_lines))
-    )
+    mark_lines = _mark_lines(rows, marks)
+    height = 0.6 + 0.12 * mark_lines.count("\n") + legend_height + line_height * len(lines)
+    ax = new_axes(ax, height, max(map(len, name_lines)))
     prefix = f"{rows.index.names[-1]} = " if rows.index.get_level_values(-1).dtype.kind in "iuf" else ""
 
     named: list[tuple[str, Artist]] = []
@@ -124,7 +128,7 @@ def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", l
     if has_series:
         _legend(ax, named)
     figure = label_axes(ax, f"{quantity} ({coverage_text(alpha)} CI)")
-    ax.xaxis.label.set_text(ax.get_xlabel() + _gap_line(rows, lacking))
+    ax.xaxis.label.set_text(ax.get_xlabel() + mark_lines)
     return figure
 
 
@@ -157,23 +161,25 @@ def _count_remaining(ax: "Axes", counts: Sequence[tuple[pd.Series, str]], size: 
     ax.xaxis.labelpad += len(counts) * (size + 1) + 2
 
 
-def curves(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", lacking: str, counted: str) -> "Figure":
+def curves(
+    rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", marks: Sequence[Mark], counted: str
+) -> "Figure":
     series, extent = _series(rows), _extent(rows)
     along, band = str(rows.index.names[-1]), f"{coverage_text(alpha)} simultaneous band"
     along = label_heading(along)
     if thins_out := any(curve.remaining.nunique() > 1 for curve in series.values()):
         along += f", and the {counted}"
-    gap_line = _gap_line(rows, lacking) if rows.index.nlevels > 1 else ""
+    mark_lines = _mark_lines(rows, marks) if rows.index.nlevels > 1 else ""
     if ax is None and len(series) > MOST_OVERLAID:
-        return _panels(series, extent, one_line(along) + gap_line, f"{quantity} ({band})", thins_out)
+        return _panels(series, extent, one_line(along) + mark_lines, f"{quantity} ({band})", thins_out)
     legend_height = {1: 0, 2: 0.2}.get(len(series), 0.35)
-    ax = new_axes(ax, 2.3 + legend_height + 0.125 * (thins_out * len(series) + bool(gap_line)))
+    ax = new_axes(ax, 2.3 + legend_height + 0.125 * (thins_out * len(series) + mark_lines.count("\n")))
     styles = zip(series.items(), series_styles(), strict=False)
     named = [(name, _draw_curve(ax, curve, extent, *style)) for (name, curve), style in styles]
     if rows.index.nlevels > 1:
         _legend(ax, named)
     label_axes(ax, along)
-    ax.xaxis.label.set_text(ax.get_xlabel() + gap_line)
+    ax.xaxis.label.set_text(ax.get_xlabel() + mark_lines)
     if thins_out:
         styles = zip(series.items(), series_styles(), strict=False)
         _count_remaining(ax, [(curve.remaining, colour) for (_, curve), (colour, _) in styles], FONT)

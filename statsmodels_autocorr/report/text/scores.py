@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from string import Template
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from ...options import as_list, check_count, check_flag, listing, suggestion
 from ..tables.cells import format_cell
 from ..tables.grid import DataNote
 from ..tables.table import Table, Text, frame_table
-from ..wording.formatting import counted, coverage_text, format_number, paragraph
+from ..wording.formatting import counted, coverage_text, format_number, paragraph, plural
 from ..wording.guard import Moves, legend, marks
 from ..wording.nouns import Nouns
 from .methods import MAX_T, methods_paragraph
@@ -33,11 +34,13 @@ FORMATS = dict.fromkeys(["n", "n_groups", "n_at_risk", "n_shared"], "count") | {
 }
 MARGIN_COLUMNS = ["p_noninferior", "p_equivalent"]
 FORMATS |= dict.fromkeys(MARGIN_COLUMNS, "p")
-GAP_MARK, UNPAIRED_MARK = "‡", "§"
+GAP_MARK, SHORT_MARK = "‡", "¶"
+# One stands on pairs and the other on rows, so they never meet.
+UNPAIRED_MARK = CENSORED_MARK = "§"
 UNEVEN_NOTE = "The estimates differ in how many $rows they have in a shared $group, which may bias their differences."
 TIME_NOTE = "Name the turn with time=, to compare them on the turns that both have."
 SERIES_NOTE = "If a $group has several conversations or trials, name them with series=, to compare on those in both."
-UNIT_NAMES = {"group": "$groups", "time": "$rows", "turn": "$rows", "row": "$rows"}
+UNIT_NAMES = {"group": "$groups", "series": "$series", "time": "$rows", "turn": "$rows", "row": "$rows"}
 
 
 class Advice(str):
@@ -58,11 +61,47 @@ class ScoreFacts(NamedTuple):
     has_unpaired: bool  # whether some two rows share too few groups to be compared on those
 
 
+class Mark(NamedTuple):
+    """A sign on the rows whose data is incomplete in some way."""
+
+    sign: str
+    rows: Array  # whether each row has it
+    meaning: str  # such as "lacks questions that others have"
+    consequence: str
+
+    def take(self, rows: Array) -> "Mark":
+        return self._replace(rows=self.rows[rows])
+
+    @property
+    def note(self) -> str:
+        return f"{self.sign} {self.meaning[0].upper()}{self.meaning[1:]}, {self.consequence}."
+
+
+def signs(row_marks: Sequence[Mark], n_rows: int) -> Array:
+    """Each row's signs, as text."""
+    return reduce(np.char.add, (np.where(mark.rows, mark.sign, "") for mark in row_marks), np.full(n_rows, ""))
+
+
+def gap_marks(lacks: Array, has_fewer: Array, facts: ScoreFacts) -> list[Mark]:
+    proviso = ", or all the data of two rows that share half or less" if facts.has_unpaired else ""
+    lacking = f"lacks {unit_names(facts.lacking, facts.nouns)} that others have"
+    matched = f"so its estimate is not comparable with theirs. Differences and ranks use those that both have{proviso}"
+    fewer = f"has fewer {facts.nouns.rows()} than others in the same {facts.nouns.groups()}"
+    return [
+        Mark(GAP_MARK, lacks, lacking, matched),
+        Mark(SHORT_MARK, has_fewer, fewer, "and its differences and rank also reflect that"),
+    ]
+
+
 class ScoreView(NamedTuple):
     table: pd.DataFrame  # with the ranks, if it is a leaderboard
-    lacks: Array  # whether each row lacks groups that others have
+    marks: Sequence[Mark]  # those that some row has
     reasons: pd.Series
     facts: ScoreFacts
+
+    @property
+    def signs(self) -> Array:
+        return signs(self.marks, len(self.table))
 
 
 class ComparisonsView(NamedTuple):
@@ -91,13 +130,13 @@ def row_name(label: Hashable) -> str:
 
 
 def worded(text: str, nouns: Nouns) -> str:
-    """Our own text with the user's words in place of $group, $groups, $row and $rows."""
-    return Template(text).safe_substitute(group=nouns.group, groups=nouns.groups(), row=nouns.row, rows=nouns.rows())
+    """Our own text with the user's words in place of $group, $groups, $row, $rows and $series."""
+    plurals = {"groups": nouns.groups(), "rows": nouns.rows(), "series": plural(nouns.series)}
+    return Template(text).safe_substitute(plurals, group=nouns.group, row=nouns.row)
 
 
 def unit_names(units: Sequence[str], nouns: Nouns) -> str:
-    names = UNIT_NAMES | {"series": "trials" if nouns.row == "trial" else "conversations"}
-    return " or ".join(dict.fromkeys(worded(names[unit], nouns) for unit in units))
+    return " or ".join(dict.fromkeys(worded(UNIT_NAMES[unit], nouns) for unit in units))
 
 
 def left_out(n_unscored: int, n_unplaced: int, nouns: Nouns) -> Iterator[str]:
@@ -112,18 +151,18 @@ def _data_notes(facts: ScoreFacts, *gap_notes: str) -> list[str]:
     return [note for note in (*gap_notes, " ".join(facts.uneven), *facts.left_out) if note]
 
 
+def _reason_notes(reasons: pd.Series) -> Iterator[str]:
+    for reason, rows in reasons.groupby(reasons, sort=False):
+        names = listing(f"({row_name(each)})" if isinstance(each, tuple) else each for each in rows.index)
+        yield f"No interval for {names}: {reason}."
+
+
 def _row_notes(view: ScoreView) -> list[str]:
-    proviso = ", or all the data of two rows that share half or less" if view.facts.has_unpaired else ""
-    gap_note = (
-        f"{GAP_MARK} Lacks {unit_names(view.facts.lacking, view.facts.nouns)} that others have, so its estimate is not "
-        f"comparable with theirs. Differences and ranks use those that both have{proviso}."
-    )
-    return _data_notes(view.facts, gap_note if view.lacks.any() else "")
+    return _data_notes(view.facts, *_reason_notes(view.reasons), *(mark.note for mark in view.marks))
 
 
-def _marked(frame: pd.DataFrame, has_gap: Array, is_unpaired: Array | bool = False) -> pd.DataFrame:
+def _marked(frame: pd.DataFrame, signs: Array) -> pd.DataFrame:
     """With a last column of marks if any row has one, so that a spreadsheet's labels and numbers stay as they are."""
-    signs = np.char.add(np.where(has_gap, GAP_MARK, ""), np.where(is_unpaired, UNPAIRED_MARK, ""))
     return pd.concat([frame, pd.Series(signs, frame.index, name="gap")], axis=1) if (signs != "").any() else frame
 
 
@@ -243,9 +282,6 @@ def _table_notes(view: ScoreView, shows_ranks: bool, shows_intervals: bool = Tru
         yield f"The rank ranges hold jointly, with {coverage_text(view.facts.alpha)} confidence."
     if shows_intervals:
         yield from legend(view.table.guard_rule)
-    for reason, rows in view.reasons.groupby(view.reasons, sort=False):
-        names = listing(f"({row_name(each)})" if isinstance(each, tuple) else each for each in rows.index)
-        yield f"No interval for {names}: {reason}."
 
 
 def _counts(frame: pd.DataFrame) -> list[str]:
@@ -264,7 +300,7 @@ def long_table(view: ScoreView, columns: Sequence[str] | None, style: TableStyle
                 f"columns names {name!r}, which is not one of {listing(frame, 20)}.{suggestion(name, frame)}"
             )
     notes = [" ".join([_sample(view.facts), *_table_notes(view, "rank_interval" in columns, "interval" in columns)])]
-    shown = _marked(_labelled(frame[columns]), view.lacks)
+    shown = _marked(_labelled(frame[columns]), view.signs)
     return _table(shown, frame.index.nlevels, digits, view.facts, style, notes, _row_notes(view))
 
 
@@ -295,14 +331,14 @@ def grid_table(views: Sequence[ScoreView], style: TableStyle, averaging: Sequenc
     notes = [_sample(view.facts), f"{unit} {coverage_text(view.facts.alpha)} intervals below.", *averaging]
     if marks_best:
         notes.append("Bold: no other row in the column is significantly better.")
-    notes += [*legend(pd.concat([each.table.guard_rule for each in views])), *_table_notes(view, False, False)]
+    notes += legend(pd.concat([each.table.guard_rule for each in views]))
     if overall and (overall[0].estimate == "").any():
         notes.append("A row with an empty cell has no average.")
     table = _table(cells, rows.nlevels, digits, view.facts, style, [" ".join(notes)], _row_notes(view), is_grid=True)
     best = np.argwhere(spread("is_best") == 1).tolist() if marks_best else []
 
     # A spreadsheet gets one line a row, with the unrounded estimate and limits of each column, and the marks.
-    parts = {"number": "", "ci_low": " low", "ci_high": " high"} | ({"gap": " note"} if view.lacks.any() else {})
+    parts = {"number": "", "ci_low": " low", "ci_high": " high"} | ({"gap": " note"} if view.marks else {})
     values = np.stack([spread(name).astype(object) for name in parts], axis=-1).reshape(len(rows), -1)
     titles = [f"{heading}{suffix}" for heading in table.headings[rows.nlevels :] for suffix in parts.values()]
     sheet = frame_table(pd.DataFrame(np.column_stack([rows.to_frame().to_numpy(object), values])), index=False)
@@ -320,11 +356,12 @@ def grid_table(views: Sequence[ScoreView], style: TableStyle, averaging: Sequenc
 def _grid_cells(view: ScoreView, style: TableStyle) -> pd.DataFrame:
     frame, digits = _cells(view, style)
     estimates = ["" if np.isnan(value) else format_number(value, digits) for value in frame.estimate]
-    gap = np.where(view.lacks, GAP_MARK, "")
-    return frame.assign(number=frame.estimate, gap=gap, estimate=np.char.add(estimates, gap))
+    return frame.assign(number=frame.estimate, gap=view.signs, estimate=np.char.add(estimates, view.signs))
 
 
 def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> Table:
+    if view.table.empty:
+        raise ValueError("There is no pair to show: no two rows differ in the compared column alone.")
     claims = [] if view.margin is None else MARGIN_COLUMNS
     pairs, n_labels = view.table, view.table.shape[1] - N_PAIR_NUMBERS - len(claims)
     if view.is_relative:
@@ -340,7 +377,8 @@ def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> 
         *claims,
         *["n_shared"] * bool((view.has_gap | is_unpaired).any()),
     ]
-    frame = _marked(pd.concat([pairs.iloc[:, :n_labels], numbers[columns]], axis=1), view.has_gap, is_unpaired)
+    pair_signs = np.char.add(np.where(view.has_gap, GAP_MARK, ""), np.where(is_unpaired, UNPAIRED_MARK, ""))
+    frame = _marked(pd.concat([pairs.iloc[:, :n_labels], numbers[columns]], axis=1), pair_signs)
     within = f" for each {listing(pairs.columns[: n_labels - 2])}" if n_labels > 2 and view.is_by_family else ""
     paired = "paired and clustered" if numbers.n_shared.any() and not is_unpaired.any() else "clustered"
     kind = "relative differences" if view.is_relative else "differences"
@@ -360,7 +398,9 @@ def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> 
     )
     gap_notes = [gap_note, unpaired_note if is_unpaired.any() else ""]
     notes = [note, *legend([*view.moves.pvalue, *view.moves.interval])]
-    if numbers.ci_low.isna().any():
+    if numbers.difference.isna().any():
+        gap_notes.append("A pair is empty if A or B has no estimate on the data that they are compared on.")
+    if (numbers.ci_low.isna() & numbers.difference.notna()).any():
         notes.append(
             f"A pair has no interval if its difference is the same in every {facts.nouns.group}, as between copies, or "
             f"if it rests on too few {facts.nouns.groups()}."
@@ -400,9 +440,9 @@ def methods(view: ScoreView, cited: str, pairs: ComparisonsView | None, is_curve
         *facts.left_out,
         *facts.uneven[:1],
     ]
-    if view.lacks.any():
-        lacking = unit_names(facts.lacking, facts.nouns)
-        sentences.append(f"Of the estimates, {view.lacks.sum():,} lacked {lacking} that others had.")
+    for mark in view.marks:
+        n_marked = int(mark.rows.sum())
+        sentences.append(f"Of the estimates, {'one' if n_marked == 1 else f'each of {n_marked:,}'} {mark.meaning}.")
     if is_curve:
         sentences.append(f"Bands hold for a whole curve, by {MAX_T}.")
     moves, names = Moves(np.full_like(rules, ""), rules), [row_name(each) for each in view.table.index]
@@ -417,7 +457,7 @@ def methods(view: ScoreView, cited: str, pairs: ComparisonsView | None, is_curve
 def summary(view: ScoreView) -> str:
     frame, digits = _cells(view, TableStyle())
     columns = [name for name in ("estimate", "se", "interval", "rank_interval", *_counts(frame)) if name in frame]
-    shown = _marked(_labelled(frame[columns]), view.lacks).head(MOST_SUMMARISED)
+    shown = _marked(_labelled(frame[columns]), view.signs).head(MOST_SUMMARISED)
     table = _table(shown, frame.index.nlevels, digits, view.facts, TableStyle(headings={"rank_interval": "Ranks"}), [])
 
     notes = [*view.facts.method, *_table_notes(view, "rank" in frame), *_row_notes(view)]

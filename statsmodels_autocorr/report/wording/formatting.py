@@ -8,7 +8,7 @@ import unicodedata
 
 WIDTH = 78
 GUARD_MARK = "†"
-IRREGULAR_PLURALS = {"person": "people", "child": "children", "series": "series", "quiz": "quizzes"}
+IRREGULAR_PLURALS = {"epoch": "epochs", "person": "people", "child": "children", "series": "series", "quiz": "quizzes"}
 SMALL_TYPE = "\\footnotesize\\setlength{\\tabcolsep}{3pt}\n"
 # Control characters other than tabs and line ends, and the code points that XML or UTF-8 cannot hold.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

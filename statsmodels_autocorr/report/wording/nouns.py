@@ -36,10 +36,11 @@ def _singular(noun: str) -> str:
 
 
 class Nouns(NamedTuple):
-    """The words for one group and for one row."""
+    """The words for one group, for one row, and for one of the series within a group."""
 
     group: str = "conversation"
     row: str = "turn"
+    series: str = "conversation"
 
     @classmethod
     def of(cls, groups: Sequence[Hashable], others: Iterable[Hashable] = ()) -> "Nouns":

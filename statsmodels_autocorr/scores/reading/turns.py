@@ -14,7 +14,7 @@ from ...data.panel import Grouping, factorize
 from ...data.source import Source, cut, numbers, plain
 from ...exceptions import OptionError
 from ...hints import Frame, Variable, Variables
-from ...report.wording.nouns import Nouns
+from ...report.wording.nouns import Nouns, noun_of
 
 # What two rows of a table can have in common, finest first: a row of the data, a time within a series, a series, a time
 # within a group, and a group.
@@ -249,6 +249,8 @@ class Reading:
         clocks = table.several(time, "time")
         times = [column.name for column in clocks]
         nouns = Nouns.of([grouping.ids.name], [*times, *(column.name for column in parts + factors)])
+        if len(parts) == 1 and parts[0].name != "series":
+            nouns = nouns._replace(series=noun_of(parts[0].name) or nouns.series)
         provenance = Provenance(grouping.ids.name, bool(parts), times, notes, nouns)
         return cls(table, placed, turns, grouping, int(np.count_nonzero(chosen)) - len(cell), provenance, clocks)
 

@@ -193,4 +193,5 @@ def _in_any_stratum(strata: list[Matching], averages: Array, is_whole: Array) ->
         of_all(np.logical_or.reduce([each.is_unpaired for each in strata])),
         of_all(np.logical_or.reduce([each.overlaps for each in strata])),
         any(each.is_uneven for each in strata),
+        of_all(np.logical_or.reduce([each.has_fewer for each in strata])),
     )

@@ -97,6 +97,7 @@ class ScoreResult(Exportable):
         ascending: bool = False,
         lists_statistics: bool = False,
         keep_order: bool = False,
+        marks: Sequence[score_text.Mark] = (),
     ) -> None:
         if labels.columns.empty:
             labels = pd.DataFrame({"statistic": [description.quantity]})
@@ -107,6 +108,7 @@ class ScoreResult(Exportable):
         self._measurement, self._lists_statistics = measurement, lists_statistics
         self._ascending, merit = ascending, -estimates.effect if ascending else estimates.effect
         self._layout = RowLayout.of(labels, merit, lists_statistics=lists_statistics, keep_order=keep_order)
+        self._own_marks = marks
         self._all_pairs: dict[tuple[int, bool, bool], Comparisons] = {}
 
         low, high = estimates.interval(alpha).T
@@ -323,8 +325,14 @@ class ScoreResult(Exportable):
             averaging=[*description.averaging, *notes],
         )
         lists_statistics = self._lists_statistics and place < self._layout.index.nlevels - 1
-        options = {"ascending": self._ascending, "lists_statistics": lists_statistics}
-        return ScoreResult(found.measurement, found.labels, description, self.alpha, **options)
+        return ScoreResult(
+            found.measurement,
+            found.labels,
+            description,
+            self.alpha,
+            ascending=self._ascending,
+            lists_statistics=lists_statistics,
+        )
 
     @cached_property
     def _bands(self) -> Array:
@@ -422,11 +430,13 @@ class ScoreResult(Exportable):
         """``gaps`` has those of each level that the reader will compare."""
         description, provenance = self.description, self.description.provenance
         uneven_levels = [level for level, own in gaps.items() if own.is_uneven]
-        uneven = [score_text.UNEVEN_NOTE, description.if_uneven] if uneven_levels else []
+        uneven = [score_text.UNEVEN_NOTE] if uneven_levels else []
         if not all(map(self._is_time, uneven_levels)) and not provenance.time and description.matches_turns:
             uneven.append(score_text.TIME_NOTE)
         if uneven_levels and not provenance.has_series and description.matches_turns:
             uneven.append(score_text.SERIES_NOTE)
+        if uneven_levels:
+            uneven.append(description.if_uneven)
         return score_text.ScoreFacts(
             description.quantity,
             provenance.groups,
@@ -447,13 +457,20 @@ class ScoreResult(Exportable):
             return np.argsort(self.ranks()["rank"].to_numpy(float, na_value=np.nan), kind="stable")
         return np.arange(len(self._layout.order))
 
+    def _marks(self, gaps: Mapping[int, Gaps], facts: score_text.ScoreFacts) -> list[score_text.Mark]:
+        """Those that some row has, in the table's order. That later turns have fewer rows is no fault of theirs."""
+        lacks = np.logical_or.reduce([own.lacks for own in gaps.values()])
+        has_fewer = gaps[0].has_fewer & (not self._is_time(0))
+        marks = [*score_text.gap_marks(lacks, has_fewer, facts), *self._own_marks]
+        return [mark.take(self._layout.order) for mark in marks if mark.rows.any()]
+
     def _view(self) -> score_text.ScoreView:
         levels = [level for level in range(self._layout.index.nlevels) if level == 0 or self._is_time(level)]
         gaps = {level: self._gaps(level) for level in levels}
         table = pd.concat([self.table, self.ranks()], axis=1) if self._is_leaderboard else self.table
-        shown = self._shown_order(gaps[0])
-        lacks = np.logical_or.reduce([own.lacks for own in gaps.values()])[self._layout.order][shown]
-        return score_text.ScoreView(table.iloc[shown], lacks, self.reasons, self._facts(gaps))
+        shown, facts = self._shown_order(gaps[0]), self._facts(gaps)
+        marks = [mark.take(shown) for mark in self._marks(gaps, facts)]
+        return score_text.ScoreView(table.iloc[shown], marks, self.reasons, facts)
 
     def summary(self) -> Text:
         """The table, how it was worked out, and what was left out."""
@@ -604,18 +621,18 @@ class ScoreResult(Exportable):
         -------
         matplotlib Figure
         """
-        layout, gaps = self._layout, self._gaps(0)
+        layout, gaps = self._layout, {0: self._gaps(0)}
+        marks = self._marks(gaps, self._facts(gaps))
         shown = self.bands() if layout.is_curve else self.table[["estimate", "ci_low", "ci_high"]]
-        shown = shown.set_axis(["estimate", "low", "high"], axis=1).assign(lacks=gaps.lacks[layout.order])
+        shown = shown.set_axis(["estimate", "low", "high"], axis=1).assign(signs=score_text.signs(marks, len(shown)))
         quantity = self.description.quantity if quantity is None else quantity
         nouns = self.description.provenance.nouns
-        lacking = score_text.unit_names(gaps.units, nouns)
         if not layout.is_curve:
-            shown = score_figures.chosen_rows(shown.iloc[self._shown_order(gaps)], only)
-            return score_figures.points(shown, quantity, self.alpha, ax, lacking)
+            shown = score_figures.chosen_rows(shown.iloc[self._shown_order(gaps[0])], only)
+            return score_figures.points(shown, quantity, self.alpha, ax, marks)
         counted, remaining = self._remaining()
         shown = score_figures.chosen_rows(shown.assign(remaining=remaining[layout.order]), only)
-        return score_figures.curves(shown, quantity, self.alpha, ax, lacking, score_text.worded(counted, nouns))
+        return score_figures.curves(shown, quantity, self.alpha, ax, marks, score_text.worded(counted, nouns))
 
     def _remaining(self) -> tuple[str, Array]:
         """What is counted under a curve, and each row's count: of series if the user named them, or of groups."""
@@ -623,4 +640,4 @@ class ScoreResult(Exportable):
         if origin is None or isinstance(origin, AverageOrigin) or not self.description.provenance.has_series:
             return "$groups that remain", measurement.n_groups
         n_series = origin.cells.sum(Cells.n_units, "series")
-        return "conversations that remain", n_series[origin.cell(np.arange(len(measurement.n)))]
+        return "$series that remain", n_series[origin.cell(np.arange(len(measurement.n)))]

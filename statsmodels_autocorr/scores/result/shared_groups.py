@@ -33,6 +33,7 @@ class Matching(NamedTuple):
     is_unpaired: Array  # whether both have data, and each keeps all of its own
     overlaps: Array  # whether they are unpaired, but have some groups in common
     is_uneven: bool  # whether some pair has unequal numbers of turns in a unit that it is compared on
+    has_fewer: Array  # whether a has fewer turns than b in all the units that they are compared on
 
 
 def _are_paired(n_shared: Array) -> Array:
@@ -46,7 +47,7 @@ def _are_paired(n_shared: Array) -> Array:
     return np.asarray(share_most | ((is_within @ is_within.T > 0) & (n_shared >= 2)))
 
 
-def _matching(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> Matching:
+def matching_of(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> Matching:
     """Paired rows are cut to the finest unit whose ids they share, if that cuts more than their groups do.
 
     Ids are shared if there is one in common for most shared groups, which timestamps or each model's own ids are not.
@@ -57,7 +58,8 @@ def _matching(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> 
     is_paired = _are_paired(groups.n_shared) | (same_rows & both_have_data)
 
     unit_of, stand_in = np.full(is_paired.shape, UNITS.index("group"), np.int8), np.tile(cells, (len(cells), 1))
-    is_free, has_more, is_uneven = is_paired.copy(), np.zeros_like(is_paired), False
+    is_free, is_uneven = is_paired.copy(), False
+    has_more, has_fewer = np.zeros_like(is_paired), np.zeros_like(is_paired)
     for unit, overlap in overlaps.items():
         shares_ids = same_rows if unit == "row" else 2 * overlap.n_shared > groups.n_shared
         cuts_more = overlap.n_turns < groups.n_turns
@@ -67,9 +69,11 @@ def _matching(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> 
         np.copyto(stand_in, cells[(is_within & is_within.T).argmax(axis=1)], where=chosen)
         has_more |= chosen & ~is_within
         is_uneven |= bool((chosen & (overlap.unevenness > 0)).any())
+        has_fewer |= chosen & (overlap.n_turns < overlap.n_turns.T)
         is_free = is_free & ~chosen
     is_unpaired = both_have_data & ~is_paired
-    return Matching(unit_of, has_more, stand_in, is_unpaired, is_unpaired & (groups.n_shared > 0), is_uneven)
+    share_some = is_unpaired & (groups.n_shared > 0)
+    return Matching(unit_of, has_more, stand_in, is_unpaired, share_some, is_uneven, has_fewer)
 
 
 @singledispatch
@@ -90,7 +94,7 @@ def matchings(origin: Origin | None, families: Sequence[Array]) -> list[Matching
     sums = {unit: origin.cells.sum(Cells.overlaps, list(cells.values()), unit) for unit in units}
     for place, (k, own) in enumerate(cells.items()):
         same_rows = np.equal.outer(own % origin.n_cells, own % origin.n_cells)
-        found[k] = _matching(own, {unit: Overlap(*sums[unit][place]) for unit in units}, same_rows)
+        found[k] = matching_of(own, {unit: Overlap(*sums[unit][place]) for unit in units}, same_rows)
     return found
 
 
@@ -101,17 +105,19 @@ class Gaps:
     lacks: Array  # for each row, whether a row that it overlaps has units that it lacks
     units: list[Unit]  # the kinds of unit that are lacking
     is_uneven: bool  # whether paired rows have unequal numbers of turns in a unit
+    has_fewer: Array  # for each row, whether it has fewer turns than another in the units that they share
     has_unpaired: bool  # whether some two rows each keep all their data, though they cover different groups
 
     @classmethod
     def of(cls, n_rows: int, families: Sequence[Array], matched: Sequence[Matching | None]) -> "Gaps":
-        lacks, units = np.zeros(n_rows, bool), set()
+        lacks, has_fewer, units = np.zeros(n_rows, bool), np.zeros(n_rows, bool), set()
         found = [(rows, own) for rows, own in zip(families, matched, strict=True) if own is not None]
         for rows, own in found:
             lacks[rows] |= (own.has_more | own.overlaps).any(axis=0)
+            has_fewer[rows] |= own.has_fewer.any(axis=1)
             units |= {UNITS[place] for place in np.unique(own.unit[own.has_more | own.overlaps])}
         is_uneven, has_unpaired = any(own.is_uneven for _, own in found), any(own.is_unpaired.any() for _, own in found)
-        return cls(lacks, sorted(units), is_uneven, has_unpaired)
+        return cls(lacks, sorted(units), is_uneven, has_fewer, has_unpaired)
 
 
 class ComparedRows(NamedTuple):
@@ -166,7 +172,7 @@ def batches(
             yield Batch(places[stands], measurement, family, first[stands], second[stands])
     if recuts:
         joined = Recuts(*(np.concatenate(each, axis=-1) for each in zip(*recuts, strict=True)))
-        yield from _estimated_again(measurement, joined, [pairs.rows for pairs in asked])
+        yield from estimated_again(measurement, joined, [pairs.rows for pairs in asked])
 
 
 @singledispatch
@@ -175,7 +181,9 @@ def on_shared(origin: Origin, cuts: Sequence[Cut], families: Sequence[Array]) ->
     return origin.statistic(origin.cells.map(Cells.cut, cuts))
 
 
-def _estimated_again(measurement: Measurement, recuts: Recuts, families: Sequence[Array]) -> Iterator[Batch]:
+@singledispatch
+def estimated_again(measurement: Measurement, recuts: Recuts, families: Sequence[Array]) -> Iterator[Batch]:
+    """The pairs, each on what its two rows share. Ratings from votes have a form of their own."""
     origin = measurement.origin
     assert origin is not None
     cells, outputs = origin.cell(recuts.rows), origin.output(recuts.rows)
