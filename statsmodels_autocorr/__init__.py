@@ -31,7 +31,7 @@ from .scores.preferences import preferences
 from .scores.quantiles import quantiles
 from .scores.survival import survival
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "GLM",
