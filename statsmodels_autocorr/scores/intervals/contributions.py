@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ...arrays import CACHE, Array, ratio
+from ...arrays import CACHE, Array, ratio, spans
 from ...inference.guard.sums import GuardSums
 from ...progress import progress_bar
 from ..reading.turns import Entries
@@ -29,6 +29,18 @@ def rows_of(matrix: sparse.csr_array, rows: Array) -> Matrix:
 def products(left: Matrix, right: Matrix) -> Array:
     found = left @ right.T
     return found if isinstance(found, np.ndarray) else found.toarray()
+
+
+def column_products(left: sparse.csr_array, right: sparse.csr_array) -> Array:
+    """left′right, for matrices with a row a group. They are dense only a few rows at a time, if that is faster."""
+    n_rows, n_columns = left.shape
+    if left.nnz <= DENSE * n_rows * n_columns:
+        return np.asarray((left.T @ right).toarray())
+    total = np.zeros((n_columns, right.shape[1]))
+    for span in spans(n_rows, 4 * CACHE // n_columns):
+        block = left[span].toarray()
+        total += block.T @ (block if right is left else right[span].toarray())
+    return total
 
 
 class Linearised(NamedTuple):

@@ -21,7 +21,7 @@ from ...inference.estimates import Estimates
 from ...inference.guard.bounded import WilsonTest, run_share, unseen_error, unseen_when_centred
 from ...inference.guard.sums import GuardSums
 from ...shards import Shards
-from .contributions import FamilySums, GuardProducts
+from .contributions import FamilySums, GuardProducts, column_products
 from .limits import RowEstimates
 from .measurement import CANCELLED, NO_TURNS, ONE_CONVERSATION, Family, Measurement
 
@@ -67,17 +67,17 @@ class Ratings:
 
     @cached_property
     def covariance(self) -> Array:
-        return self.bread.T @ (self.scores.T @ self.scores).toarray() @ self.bread
+        return self.bread.T @ column_products(self.scores, self.scores) @ self.bread
 
     def covariance_with(self, other: "Ratings") -> Array:
         """Σ_g u_g u_g′ between these rows and a cell's."""
         if other is self:
             return self.covariance
-        return self.bread.T @ (self.scores.T @ other.scores).toarray() @ other.bread
+        return self.bread.T @ column_products(self.scores, other.scores) @ other.bread
 
     def n_shared(self, other: "Ratings") -> Array:
         """The groups in which each of these models and each of a cell's both have a vote."""
-        return (self.presence.T @ other.presence).toarray()
+        return column_products(self.presence, other.presence)
 
     @property
     def rated(self) -> Array:
@@ -145,11 +145,10 @@ def _unseen(votes: Votes, scores: sparse.csr_array, information: Array, n: Array
 
 
 def _presence(votes: Votes, group: Array, n_groups: int) -> sparse.csr_array:
-    sides = replace(votes, covariates=votes.covariates[:0]).design if len(votes.covariates) else votes.design
-    ones = sparse.csr_array((np.ones(sides.nnz), sides.indices, sides.indptr), sides.shape)
-    presence = group_sums(ones, np.ones(len(group)), group, n_groups)
-    presence.data[:] = 1
-    return presence
+    places = np.sort((group * votes.n_models + np.array([votes.a, votes.b])).ravel())
+    row, column = np.divmod(places[np.diff(places, prepend=-1) > 0], votes.n_models)
+    starts = np.append(0, np.cumsum(np.bincount(row, minlength=n_groups)))
+    return sparse.csr_array((np.ones(len(row)), column, starts), (n_groups, votes.n_models))
 
 
 def rate(source: CellVotes) -> Ratings:

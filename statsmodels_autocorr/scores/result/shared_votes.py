@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from ...arrays import Array, ratio
 from ...progress import progress_bar
-from ..intervals.contributions import products, rows_of
+from ..intervals.contributions import column_products, products, rows_of
 from ..intervals.ratings import CellVotes, RatingRows, Ratings, rate
 from ..intervals.sample import Overlap
 from .shared_groups import Batch, Matching, Recuts, estimated_again, matching_of
@@ -33,8 +33,8 @@ def _is_scheduled(ratings: Ratings) -> bool:
     has_three = np.diff(ratings.presence.indptr) >= 3
     pair = np.minimum(votes.a, votes.b) * votes.n_models + np.maximum(votes.a, votes.b)
     ever_meet = np.bincount(pair, minlength=votes.n_models**2) > 0
-    presence = rows_of(ratings.presence[has_three].T.tocsr(), np.arange(votes.n_models))
-    n_chances = products(presence, presence).ravel()[ever_meet].sum()
+    presence = ratings.presence[has_three]
+    n_chances = column_products(presence, presence).ravel()[ever_meet].sum()
 
     meetings = np.sort((group * votes.n_models**2 + pair)[has_three[group]])
     n_missed = n_chances - np.count_nonzero(np.diff(meetings, prepend=-1))
