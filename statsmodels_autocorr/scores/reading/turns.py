@@ -25,8 +25,11 @@ def _grouping(keys: Array, n_possible: int) -> Grouping:
     """Group by small whole numbers. Where most of them occur, counting is several times faster than hashing."""
     if n_possible > 2 * len(keys):
         return Grouping.of(pd.Series(keys))
-    occurs = np.bincount(keys, minlength=n_possible) > 0
-    return Grouping(keys if occurs.all() else (np.cumsum(occurs) - 1)[keys], pd.Index(np.flatnonzero(occurs)))
+    counts = np.bincount(keys, minlength=n_possible)
+    occurs = counts > 0
+    grouping = Grouping(keys if occurs.all() else (np.cumsum(occurs) - 1)[keys], pd.Index(np.flatnonzero(occurs)))
+    grouping.sizes = counts[occurs]
+    return grouping
 
 
 def _crossed(left: Array, right: Array) -> Array:
@@ -106,7 +109,10 @@ class Turns:
         return whole if unit in ("series", "group") or self.time is None else _crossed(whole, self.time)
 
     def take(self, keep: Array) -> Self:
-        return self if keep.all() else self._at(keep, self.cell[keep], self.labels)
+        return self if keep.all() else self.at(keep)
+
+    def at(self, rows: Array) -> Self:
+        return self._at(rows, self.cell[rows], self.labels)
 
     def in_new_cells(self, rows: Sequence[Array]) -> Self:
         """A cell with no label for each set of rows. A row may be in several."""
@@ -186,12 +192,14 @@ def _cells(columns: list[pd.Series], n_rows: int) -> tuple[Array, pd.DataFrame]:
     names = [column.name for column in columns]
     if len(set(names)) < len(names):
         raise OptionError("by has two columns of the same name. Name each once, and give Series names of their own.")
-    cells, *others = (Grouping.of_levels(column) for column in columns)
-    for other in others:
+    factors = [Grouping.of_levels(column) for column in columns]
+    cells, levels = factors[0], [np.arange(len(factors[0]))]
+    for other in factors[1:]:
         cells = cells.crossed(other)
-    some_row = np.empty(len(cells), np.intp)
-    some_row[cells.codes] = np.arange(n_rows)
-    found = pd.DataFrame({column.name: plain(column.take(some_row).reset_index(drop=True)) for column in columns})
+        so_far, level = np.divmod(cells.ids.to_numpy(), len(other))
+        levels = [*(each[so_far] for each in levels), level]
+    named = zip(columns, factors, levels, strict=True)
+    found = pd.DataFrame({own.name: plain(pd.Series(of.ids[level], dtype=own.dtype)) for own, of, level in named})
     place, labels = distinct_rows(found)
     return place[cells.codes], labels
 
