@@ -31,7 +31,8 @@ def read_inspect(path: Location, *, epochs: bool = False, runs: str = "latest") 
         as the task says, unless the task turns reducing off.
     runs : {"latest", "all"}, default "latest"
         Where runs of one model and task share questions, ``"latest"`` keeps the one that scored the most questions,
-        then the one with the fewest errors, and then the latest. ``"all"`` keeps every finished run.
+        then the one with the fewest errors, and then the latest. A rerun of just the questions that it could not score
+        fills those in. ``"all"`` keeps every finished run.
 
     Returns
     -------
@@ -43,7 +44,8 @@ def read_inspect(path: Location, *, epochs: bool = False, runs: str = "latest") 
         other than the mean joins the name, as in ``match,pass_at_2``.
 
         The last columns are ``file``, ``id``, ``epoch`` if epochs have rows, ``error``, the mean ``tokens`` of an epoch
-        and the sample's ``metadata`` as a dict.
+        and the sample's ``metadata`` as a dict. If some sample's score leaves out epochs that ended in an error,
+        ``partly_scored`` says which, and ``means`` marks their models.
 
     Notes
     -----
@@ -101,7 +103,6 @@ def _read_run(file: Path, name: str, epochs: bool) -> Run:
     run.rows = [_row(each, by_epoch) for each in trials.values()]
     run.n_errors = sum(sample.error is not None for sample in samples)
     run.has_epochs = any(sample.epoch > 1 for sample in samples)
-    run.n_partly_scored = sum(0 < sum(not each.scores for each in own) < len(own) for own in trials.values())
     if not samples and not by_epoch:  # a log without samples still has their reduced scores
         ids = dict.fromkeys(each.sample_id for reduction in log.reductions for each in reduction.samples)
         run.rows = [{"id": each} for each in ids]
@@ -128,6 +129,8 @@ def _row(trials: list[Any], by_epoch: bool) -> Record:
     errors = [getattr(each.error, "message", each.error) for each in trials if each.error is not None]
     tokens = sum(usage.total_tokens for each in trials for usage in each.model_usage.values()) / len(trials)
     row = {"id": first.id, "error": errors[0] if errors else None, "tokens": tokens, "metadata": first.metadata}
+    if errors and len({bool(each.scores) for each in trials}) > 1:
+        row["partly_scored"] = True
     return row | {"epoch": first.epoch} if by_epoch else row
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from ..options import listing
 from .files import Record, with_notes
 
 RUNS = ("latest", "all")
-RERUN = "repeated by a later or larger run"
+RERUN = "repeated by a later or more complete run"
 # These settings of a model say how a run was served, or which repeat it is, and not what was tested. Some are secrets.
 INCIDENTAL = re.compile(
     "api_?key|secret|password|header|(^|_)token$|url|device|batch|parallel|concurren|connections|retries|timeout"
@@ -23,7 +24,21 @@ INCIDENTAL = re.compile(
     re.IGNORECASE,
 )
 LONGEST_SETTING = 30  # characters
-COLUMNS = ("model", "task", "question", "score", "metric", "file", "id", "epoch", "error", "tokens", "metadata", "doc")
+COLUMNS = (
+    "model",
+    "task",
+    "question",
+    "score",
+    "metric",
+    "file",
+    "id",
+    "epoch",
+    "error",
+    "tokens",
+    "partly_scored",
+    "metadata",
+    "doc",
+)
 
 
 @dataclass
@@ -42,18 +57,17 @@ class Run:
     others: list[str] = field(default_factory=list)
     shares: list[str] = field(default_factory=list)  # the means that are made of passes and failures
     n_errors: int = 0  # in samples, or in epochs if there are several
-    n_partly_scored: int = 0  # the samples whose score leaves out an epoch that ended in an error
     has_epochs: bool = False
+    n_replaced: int = 0  # the questions with no score that another run stands in for
 
     def __str__(self) -> str:
         return f"{self.model} on {self.task}"
 
-    @property
-    def completeness(self) -> tuple[int, int]:
-        """The questions that have a score, and then the fewer errors the better."""
+    @cached_property
+    def scored(self) -> set[str]:
+        """The questions that have a score."""
         columns = [_column(name) for name in self.means]
-        scored = (row for row in self.rows if not columns or any(not math.isnan(row[each]) for each in columns))
-        return len({row["id"] for row in scored}), -self.n_errors
+        return {row["question"] for row in self.rows if not columns or any(row[each] == row[each] for each in columns)}
 
     def add_score(self, name: str, values: Iterable[object], is_mean: bool) -> None:
         """Add a value to each row. A score whose mean is not the tool's figure is not given the figure's name."""
@@ -137,16 +151,20 @@ def _short(setting: object) -> str:
 def _without_reruns(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     """Of runs that share questions, the most complete counts, and then the latest.
 
-    So neither a quick trial nor a rerun that met errors displaces a full run.
+    So neither a quick trial nor a rerun that met errors displaces a full run. A run that scored none of the questions
+    that those before it scored counts too, and its scores take the place of their errors.
     """
-    questions = {run.file: {row["question"] for row in run.rows} for run in runs}
-    answered: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    scored: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # the file that each question comes from
     counted = set()
-    for run in sorted(runs, key=lambda run: (run.completeness, run.started), reverse=True):
-        if answered[run.model, run.task].isdisjoint(questions[run.file]):
-            answered[run.model, run.task] |= questions[run.file]
+    for run in sorted(runs, key=lambda run: (len(run.scored), -run.n_errors, run.started), reverse=True):
+        if run.scored.isdisjoint(scored[run.model, run.task]):
+            scored[run.model, run.task] |= dict.fromkeys(run.scored, run.file)
             counted.add(run.file)
     kept = [run for run in runs if run.file in counted]
+    for run in kept:
+        source = scored[run.model, run.task]
+        run.n_replaced = len({row["question"] for row in run.rows if source.get(row["question"], run.file) != run.file})
+        run.rows = [row for row in run.rows if source.setdefault(row["question"], run.file) == run.file]
     return kept, [replace(run, fault=RERUN) for run in runs if run.file not in counted]
 
 
@@ -162,6 +180,8 @@ def _frame(runs: list[Run]) -> pd.DataFrame:
         for row in run.rows:
             row.update(shared, score=row.get(column or "", math.nan))
     frame = pd.DataFrame([row for run in runs for row in run.rows])
+    if "partly_scored" in frame:
+        frame["partly_scored"] = frame.partly_scored.notna()
     leading = list(COLUMNS[:5])
     trailing = [name for name in COLUMNS[5:] if name in frame]
     return frame[leading + [name for name in frame if name not in COLUMNS] + trailing]
@@ -182,9 +202,9 @@ def _notes(kept: list[Run], left_out: list[Run]) -> list[str]:
     for things, has_epochs in (("Samples", False), ("Epochs", True)):
         if errors := [f"{run.n_errors:,} of {run}" for run in kept if run.n_errors and run.has_epochs == has_epochs]:
             notes.append(f"{things} that ended in an error: {listing(errors, 4)}.")
-    if partly := [f"{run.n_partly_scored:,} of {run}" for run in kept if run.n_partly_scored]:
-        notes.append(
-            f"Samples scored on their other epochs alone, which flatters a model whose errors come where it would "
-            f'fail: {listing(partly, 4)}. To compare on the epochs that all have, use epochs=True and series="epoch".'
-        )
+    if replaced := [f"{run.n_replaced:,} of {run}" for run in kept if run.n_replaced]:
+        notes.append(f"Samples with no score that are taken from another run: {listing(replaced, 4)}.")
+    n_partly = Counter(str(run) for run in kept for row in run.rows if "partly_scored" in row)
+    if partly := [f"{count:,} of {run}" for run, count in n_partly.items()]:
+        notes.append(f"Samples scored without their epochs that ended in an error: {listing(partly, 4)}.")
     return notes

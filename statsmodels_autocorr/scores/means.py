@@ -19,6 +19,7 @@ from ..hints import Frame, Variable, Variables
 from ..inference.cr2.means import trace_products
 from ..inference.guard.constants import COARSE_VALUES
 from ..options import check_flag, check_share, with_checked_options
+from ..report.text.scores import SHORT_MARK, Mark
 from ..report.wording.nouns import Nouns
 from ..shards import Shards
 from .intervals.cell_means import CellMeans, Scale, Scored, cell_means, mean_estimates
@@ -29,6 +30,10 @@ from .ratios import Fractions, ratio_notes, ratios, survey
 from .reading.turns import Coverage, Provenance, Reading, distinct_rows
 from .reading.weighting import Weighting
 from .result.score_result import Description, ScoreResult
+
+# ``read_inspect`` adds this column if some sample's score leaves out epochs.
+PARTLY = "partly_scored"
+PARTLY_SCORED = "has samples scored without their epochs that ended in an error", "which flatters it if those were hard"
 
 
 @with_checked_options
@@ -146,7 +151,12 @@ def means(
     description = Description(
         quantity, provenance, coverage, notes, request.weighting.if_uneven, cited=_cited(scale, gold is not None)
     )
-    return ScoreResult(measurement, labels, description, alpha, ascending=ascending)
+    marks = [Mark(SHORT_MARK, shards.sum(_n_partly_scored) > 0, *PARTLY_SCORED)] if frames.in_memory else []
+    return ScoreResult(measurement, labels, description, alpha, ascending=ascending, marks=marks)
+
+
+def _n_partly_scored(shard: "MeanShard") -> Array:
+    return np.bincount(shard.partly_scored, minlength=len(shard.scored.turns.labels))
 
 
 def _is_logged_share(data: Frame, score: Variable) -> bool:
@@ -202,6 +212,7 @@ class MeanShard(NamedTuple):
     coverage: Array
     names: ColumnNames
     n_halves: Array = np.zeros(2, int)  # the rows of a ratio that have only the score, and those that have only ``per``
+    partly_scored: Array = np.zeros(0, int)  # the cell of each row whose score leaves out epochs
 
 
 def _read(frame: Frame, request: MeanRequest) -> MeanShard:
@@ -239,7 +250,10 @@ def _read(frame: Frame, request: MeanRequest) -> MeanShard:
         )
     turns = reading.timed_turns(has_value)
     if request.gold is None:
-        return MeanShard(Scored(turns, target, weights).take(keep), reading.coverage(keep), names)
+        shard = MeanShard(Scored(turns, target, weights).take(keep), reading.coverage(keep), names)
+        if PARTLY in reading.table:
+            shard = shard._replace(partly_scored=turns.cell[keep & reading.column(PARTLY, "data").isin([True])])
+        return shard
     return MeanShard(Labelled(turns, scores, weights, target).take(weights > 0), reading.coverage(weights > 0), names)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, ratio
 from ..data.answers import as_scores
 from ..data.votes import Sides, read_sides, read_wins
 from ..estimation.bradley_terry import Votes
@@ -14,12 +14,13 @@ from ..exceptions import OptionError
 from ..hints import Frame, Variable, Variables
 from ..inference.estimates import Estimates
 from ..options import check_choice, check_flag, check_share, listing, with_checked_options
-from .intervals.ratings import CellVotes, RatingRows, Ratings, Scale, rate
+from ..report.text.scores import Mark, short_mark
+from .intervals.ratings import CellVotes, Ratings, Scale, rate
 from .reading.turns import Coverage, Reading, Turns, cell_names
 from .reading.weighting import Weighting
 from .result.score_result import Description, ScoreResult
 from .result.shared_groups import Matching
-from .result.shared_votes import vote_matchings
+from .result.shared_votes import MatchedRatings
 
 # The work grows with the cube of the number of models.
 MOST_MODELS = 1_000
@@ -38,10 +39,17 @@ class PreferenceResult(ScoreResult):
     """
 
     covariates: pd.DataFrame
-    _measurement: RatingRows
+    _measurement: MatchedRatings
 
     def _matchings(self, families: Sequence[Array]) -> list[Matching | None]:
-        return vote_matchings(self._measurement, families)
+        return self._measurement.matchings(families)
+
+    def _own_marks(self) -> Sequence[Mark]:
+        return [short_mark(self._measurement.has_fewer_votes, self.description.provenance.nouns)]
+
+    def _marked_levels(self) -> list[int]:
+        # Ratings are relative to their own cell, which lacks nothing by having other voters than the next.
+        return [0]
 
 
 @with_checked_options
@@ -82,7 +90,8 @@ def preferences(
     scale : {"elo", "logit"}, default "elo"
         Elo points have mean 1000, and 400 of them are odds of 10 to 1. Logits have mean 0.
     series, time : str or list of str, optional
-        As in :func:`means`. They do not change the ratings.
+        The trial and the turn. They do not change the ratings, but a model that lacks some is compared on those that it
+        has. Any number of votes may share them.
     by : str or list of str, optional
         Rate the models in each cell by itself. The table's index is the model and then these.
     weights : str or array-like, optional
@@ -131,7 +140,7 @@ def preferences(
     if weighting.equal_groups:
         votes.weights[keep] = turns.entries.turns.spread(1 / turns.entries.turns.sizes)
 
-    cells, ratings = zip(*_rate_cells(votes, keep, reading.turns, names), strict=True)
+    cells, ratings = zip(*_rate_cells(votes, keep, reading.timed_turns(), names), strict=True)
     models = [each.source.models for each in ratings]
     labels = turns.labels.iloc[np.repeat(cells, [len(each) for each in models])].reset_index(drop=True)
     labels.insert(0, "model", pd.Categorical(sides.models[np.concatenate(models)]), allow_duplicates=True)
@@ -155,7 +164,7 @@ def preferences(
     ]
     cited = "We fitted the model of Bradley and Terry (1952), with the errors of Bell and McCaffrey (2002)."
     description = Description(quantity, provenance, coverage, notes, cited=cited)
-    result = PreferenceResult(RatingRows.of(ratings, points), labels, description, alpha)
+    result = PreferenceResult(MatchedRatings.of(ratings, points), labels, description, alpha)
     result.covariates = _covariates(ratings, names, turns.labels.iloc[list(cells)], points, alpha)
     return result
 
@@ -174,7 +183,8 @@ def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashabl
     """Each cell that names a model, and its ratings. A model keeps its row if none of its votes is kept."""
     for cell, rows in enumerate(turns.rows_by_cell()):
         # The votes are copied, so later edits to the user's frame do not reach a result.
-        own, group = votes.take(rows[keep[rows]]), turns.group[rows[keep[rows]]]
+        own = votes.take(kept := rows[keep[rows]])
+        own.weights *= ratio(len(kept), own.weights.sum())
         is_named = np.zeros(votes.n_models + 1, bool)  # the last place is for a missing name
         is_named[votes.a[rows]] = is_named[votes.b[rows]] = True
         if not len(models := np.flatnonzero(is_named[:-1])):
@@ -182,7 +192,7 @@ def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashabl
         if len(models) < votes.n_models:
             own = replace(own, a=models.searchsorted(own.a), b=models.searchsorted(own.b), n_models=len(models))
         try:
-            ratings = rate(CellVotes(own, group, turns.n_groups, models, names))
+            ratings = rate(CellVotes(own, turns, kept, models, names))
         except ValueError as error:
             if len(turns.labels) > 1:
                 error.add_note(f"This is in {cell_names(turns.labels, np.arange(len(turns.labels)) == cell)[0]}.")

@@ -15,7 +15,7 @@ from ..data.source import cut, numbers
 from ..exceptions import OptionError
 from ..hints import Frame, Variable, Variables
 from ..options import check_count, check_share, listing, with_checked_options
-from ..report.text.scores import CENSORED_MARK, Mark
+from ..report.text.scores import SHORT_MARK, Mark
 from .intervals.life_table import Curve, Exits, curve, restricted_mean
 from .intervals.measurement import measure
 from .reading.turns import Coverage, Entries, Reading, Turns, cell_names
@@ -341,5 +341,5 @@ class SurvivalResult(ScoreResult):
         description = replace(self._without_losses, quantity=quantity, notes=[*notes, *self.description.notes])
         description = _with_losses(description, self._losses, exits.turns.labels, axis[:k])
         _, at_gap, ended = self._losses.within(min(k, len(axis)))
-        censored = Mark(CENSORED_MARK, at_gap + ended > 0, "has censored conversations", IF_CENSORED)
+        censored = Mark(SHORT_MARK, at_gap + ended > 0, "has censored conversations", IF_CENSORED)
         return ScoreResult(measurement, exits.turns.labels, description, self.alpha, marks=[censored])

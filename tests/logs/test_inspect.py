@@ -228,3 +228,21 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     page, namespace = (Path(__file__).parents[2] / "docs" / "logs.md").read_text(encoding="utf-8"), {"sma": sma}
     exec(re.search(r"```py\n([^`]*read_inspect.*?)```", page, re.DOTALL)[1], namespace)
     assert sorted(namespace["board"].table.estimate) == approx(sorted(map(figure, logs)))
+
+
+def test_a_rerun_of_the_samples_that_failed_fills_them_in(tmp_path):
+    whole = run(tmp_path / "whole")
+    run(tmp_path / "parts", failing=[(2, 1), (5, 1), (6, 1)], fail_on_error=False)
+    run(tmp_path / "parts", sample_id=[2, 5, 6], failing=[(6, 1)], fail_on_error=False)
+    frame, expected = sma.read_inspect(tmp_path / "parts"), sma.read_inspect(whole.location).set_index("id").score
+    assert frame.set_index("id").score.sort_index().equals(expected.mask(expected.index == 6))
+    assert "taken from another run: 2 of mockllm/a" in " ".join(frame.attrs["notes"])
+
+
+def test_a_model_scored_without_some_epochs_is_marked(tmp_path):
+    run(tmp_path, "a", epochs=2)
+    run(tmp_path, "b", epochs=2, failing=[(1, 2), (4, 1)], fail_on_error=False)
+    frame = sma.read_inspect(tmp_path)
+    assert frame.question[frame.partly_scored].tolist() == ["quiz/1", "quiz/4"]
+    board = sma.means(frame, "score", by="model", groups="question")
+    assert board.to_frame().Note.to_dict() == {"mockllm/a": "", "mockllm/b": "¶"}

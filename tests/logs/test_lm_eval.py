@@ -135,7 +135,7 @@ def test_reruns_are_left_out_but_other_settings_are_not(harness, tmp_path):
     shots = harness(tmp_path, num_fewshot=1)
     early = harness(tmp_path, "pretrained=org/a,revision=step1", samples={"pick_one": [3, 5, 8]})
     assert first["pick_one"]["acc,none"] != second["pick_one"]["acc,none"]
-    with pytest.warns(LogWarning, match="left out as repeated by a later or larger run: org/a on pick_one"):
+    with pytest.warns(LogWarning, match="left out as repeated by a later or more complete run: org/a on pick_one"):
         frame = sma.read_lm_eval(tmp_path)
     expected = {
         ("org/a", "pick_one (shots=0)"): second,

@@ -99,7 +99,7 @@ def test_ids_that_restart_in_each_benchmark_are_found(trials):
 def test_fewer_trials_on_every_task_get_a_note_or_are_matched(trials):
     own = trials[trials.model == "a"]
     data = pd.concat([own, own[own.trial < 3].assign(model="copy")])
-    assert "how many trials" in sma.pass_rates(data, "solved", k=2, by="model", groups="task").pairs_table().as_text()
+    assert "fewer trials" in sma.pass_rates(data, "solved", k=2, by="model", groups="task").pairs_table().as_text()
     found = sma.pass_rates(data, "solved", k=2, by="model", groups="task", series="trial")
     assert found.pairs().difference.item() == 0 and "Lacks trials" in found.summary()
 

@@ -364,3 +364,60 @@ def test_later_edits_to_the_frame_do_not_reach_the_pairs():
     board, expected = rate(votes, weights="weight"), rate(votes).pairs()
     votes.loc[:, ["wins", "weight"]] = 0.0
     assert pickle.loads(pickle.dumps(board)).pairs().equals(expected)
+
+
+@pytest.mark.parametrize("n_repeats", [2, 6])
+@pytest.mark.parametrize("n_draws", [2, 4])
+def test_a_pair_that_is_drawn_once_and_judged_several_times_is_still_drawn_at_random(n_draws, n_repeats):
+    votes = arena(1200, np.arange(1200) // n_draws)
+    votes = pd.concat([votes] * n_repeats)
+    assert "Note" not in rate(votes).to_frame()
+    timed_out = votes[~(has(votes, "cat") & (votes.prompt < 100))]
+    assert n_draws == 2 or rate(timed_out).to_frame().Note.to_dict() == dict.fromkeys(NAMES, "") | {"cat": "‡"}
+
+
+def test_all_pairs_of_some_models_drawn_for_each_prompt_lack_nothing():
+    votes = DESIGNS["all pairs"]
+    left_out = np.random.default_rng(0).choice(NAMES, 60)[votes.prompt]
+    assert "Note" not in rate(votes[~has(votes, left_out)]).to_frame()
+
+
+def test_months_with_other_voters_lack_nothing():
+    votes = arena(3000, np.random.default_rng(1).integers(1500, size=3000)).assign(month=np.arange(3000) % 3)
+    assert "Note" not in rate(votes, by="month").to_frame()
+
+
+@pytest.mark.parametrize("name", ["baseline", "all pairs"])
+@pytest.mark.parametrize("key", ["time", "series"])
+def test_a_model_that_lacks_turns_is_marked_and_compared_on_those_that_it_has(name, key):
+    votes = DESIGNS[name].assign(turn=lambda d: d.prompt // 20, prompt=lambda d: d.prompt % 20)
+    votes = pd.concat([votes, votes.assign(prompt=votes.prompt + 20)])
+    votes = votes[~(has(votes, "cat") & (votes.turn < 2))]
+    board, unnamed = rate(votes, **{key: "turn"}), rate(votes)
+    assert pair(board, "cat", "bee") == approx(pair(rate(votes[votes.turn == 2]), "cat", "bee"), rel=5e-3)
+    for found, sign in ((board, "‡"), (unnamed, "¶")):
+        assert found.to_frame().Note.to_dict() == dict.fromkeys(NAMES, "") | {"cat": sign}
+        assert [row[-1] == sign for row in found.pairs_table().rows] == [
+            "cat" in row for row in found.pairs_table().rows
+        ]
+
+
+@pytest.mark.parametrize("options", [{}, {"covar": "longer", "weights": "equal_groups"}])
+def test_a_difference_stands_only_if_a_new_fit_would_hardly_move_it(options):
+    rng = np.random.default_rng(2)
+    votes = pd.DataFrame([(a, "base", k) for k in range(400) for a in NAMES], columns=["model_a", "model_b", "prompt"])
+    votes = votes.assign(wins=1.0 * (rng.random(2000) < 0.4), longer=rng.normal(size=2000))[rng.random(2000) > 0.005]
+    board, stood = rate(votes, **options), []
+    for row, unmatched in zip(board.pairs().itertuples(), board.pairs(shared=False).difference, strict=True):
+        shared = set(votes.prompt[has(votes, row.a)]) & set(votes.prompt[has(votes, row.b)])
+        exact = pair(rate(votes[votes.prompt.isin(shared)], **options), row.a, row.b, shared=False)
+        stood.append(row.difference == unmatched)
+        assert row.difference == approx(exact[0], abs=0.11 * exact[1] if stood[-1] else 1e-8)
+        assert (row.se, row.n_shared) == approx((exact[1], exact[3]), rel=0.02)
+    assert any(stood) and not all(stood)
+
+
+def test_a_clean_sweep_of_the_shared_prompts_is_explained():
+    votes = DESIGNS["baseline"].assign(wins=lambda d: d.wins.mask((d.model_a == "bee") & (d.prompt >= 20), 1))
+    board = rate(votes[~(has(votes, "cat") & (votes.prompt < 20))])
+    assert pair(board, "bee", "cat")[0] == np.inf and "is infinite on" in board.pairs_table().as_latex()

@@ -285,7 +285,7 @@ def test_turns_are_compared_on_the_conversations_that_reach_both(ending_early, k
 @pytest.mark.parametrize("weights", [None, "equal_groups"])
 def test_conversations_that_end_within_a_group_ask_for_series(ending_early, weights):
     curve = sma.means(ending_early, "solved", by="turn", groups="task", weights=weights)
-    assert "series=" in curve.summary() and "series=" in curve.pairs_table(1).as_text()
+    assert "series=" in curve.summary() and "in how many turns" in curve.pairs_table(1).as_text()
 
 
 def test_time_names_a_turn_that_is_no_number(ending_early):
@@ -311,10 +311,13 @@ def test_a_result_keeps_its_own_copy_of_the_turns(bench):
 
 def test_unequal_turns_in_shared_groups_get_a_note(bench):
     data = bench[(bench.model != "good") | (bench.turn <= 1 + bench.question % 5)]
-    assert "equal_groups" in board(data).pairs_table().as_text() and "‡" not in board(data).summary()
+    assert "equal_groups" in board(data).summary() and "‡" not in board(data).summary()
     assert "in how many" not in board(data, time="turn").summary() + board(bench).summary()
     for found in (board(data), board(data, weights="equal_groups")):
-        assert "time=" in found.as_latex(notes=[]) and "in how many" in " ".join(found.methods_text().split())
+        assert "time=" in found.summary() and "in how many" in " ".join(found.methods_text().split())
+        for table in (found.to_table(notes=[]), found.pairs_table(notes=[])):
+            assert "fewer rows" in table.as_latex() and "time=" not in table.as_latex()
+            assert [row[-1] == "¶" for row in table.rows] == ["good" in row for row in table.rows]
 
 
 @pytest.mark.parametrize("suffix", ["txt", "tex", "html", "md", "csv", "xlsx", "docx"])

@@ -201,7 +201,36 @@ def test_mean_turns_notes_and_marks_only_the_censoring_within_its_turns():
     frame = logs("....", "..", ".?..", "x...", "....", "...x").assign(model=lambda d: np.where(d.conv < 4, "a", "b"))
     curve = sma.survival(frame, "failed", time="turn", by="model", groups="conv")
     one, two, three = (" ".join(curve.mean_turns(k).as_text(notes=[]).split()) for k in (1, 2, 3))
-    assert "censored" not in one and "§" not in one
+    assert "censored" not in one and "¶" not in one
     assert "not used: 1 (1 in a)" in two and "end before" not in two
     assert "end before turn 3 with no failure, and are taken to last like the others: 1 (1 in a)" in three
-    assert curve.mean_turns(2).to_frame().Note.to_dict() == {"a": "§", "b": ""}
+    assert curve.mean_turns(2).to_frame().Note.to_dict() == {"a": "¶", "b": ""}
+
+
+def test_the_mark_for_censoring_reaches_averages_and_pairs():
+    frame = BENCHMARK.assign(part=BENCHMARK.question % 2)
+    frame = frame[~((frame.model == "huge") & (frame.part == 1) & (frame.turn > 2) & (frame.question < 20))]
+    lasts = sma.survival(frame, "failed", time="turn", by=["model", "part"], groups="question").mean_turns(4)
+    average = lasts.average("part")
+    assert average.to_frame().Note.to_dict() == {name: "¶" * (name == "huge") for name in frame.model.unique()}
+    assert all((row[-1] == "¶") == ("huge" in row) for row in average.pairs_table().rows)
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_the_curve_equals_a_loop_over_shuffled_conversations_with_holes(weights):
+    rng = np.random.default_rng(0)
+    frame = logs(*("".join(rng.choice(list("x.?"), rng.integers(1, 7), p=[0.15, 0.75, 0.1])) for _ in range(60)))
+    frame = frame.assign(weight=rng.integers(1, 4, len(frame)) if weights else 1).sample(frac=0.93, random_state=0)
+    alive, share, expected = set(frame.conv), 1, []
+    for turn in range(1, 6):
+        rows = frame[(frame.turn == turn) & frame.conv.isin(alive)].dropna()
+        expected.append(share := share * (1 - np.average(rows.failed, weights=rows.weight)))
+        alive = set(rows.conv[rows.failed == 0])
+    found = sma.survival(frame, "failed", time="turn", groups="conv", weights=weights)
+    assert list(found.table.estimate[:5]) == approx(expected)
+
+
+def test_a_repeat_is_refused_even_past_a_gap():
+    frame = logs("......", "......", ".????.")
+    with pytest.raises(ValueError, match="turn = 6 has two verdicts where conv = 2"):
+        of(pd.concat([frame, frame.tail(1)]))

@@ -20,10 +20,10 @@ CHARACTER_WIDTH, COLUMN_GAP = 0.52, 1.2
 
 NUMBER = r"<?-?(?:\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?|inf)"
 # One number with its stars, or a range or an interval, perhaps in brackets.
-NUMERIC_CELL = re.compile(rf"[(\[]?{NUMBER}(?:(?:, | to ){NUMBER})?[)\]]?[*†‡§¶]*")
-DECIMAL_CELL = re.compile(r"(?P<before>\(?<?-?\d[\d,]*)\.(?P<after>\d+%?\)?[*†‡§¶]*)")
+NUMERIC_CELL = re.compile(rf"[(\[]?{NUMBER}(?:(?:, | to ){NUMBER})?[)\]]?[*†‡¶]*")
+DECIMAL_CELL = re.compile(r"(?P<before>\(?<?-?\d[\d,]*)\.(?P<after>\d+%?\)?[*†‡¶]*)")
 SIGNS = str.maketrans({"-": "$-$", "<": "$<$", "%": r"\%", "[": "{[}", "]": "{]}"})
-DAGGERS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger", "§": r"\S", "¶": r"\P"})
+DAGGERS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger", "¶": r"\P"})
 
 
 def _ems(character: str) -> float:
@@ -189,4 +189,4 @@ def _typeset_numbers(text: str) -> str:
     pieces = re.split(r"e([+-]\d+)", text)
     pieces[0::2] = [piece.translate(SIGNS).replace("inf", r"$\infty$") for piece in pieces[0::2]]
     pieces[1::2] = [rf"${{\times}}10^{{{int(exponent)}}}$" for exponent in pieces[1::2]]
-    return re.sub(r"[*†‡§¶]+", lambda marks: f"$^{{{marks[0].translate(DAGGERS)}}}$", "".join(pieces))
+    return re.sub(r"[*†‡¶]+", lambda marks: f"$^{{{marks[0].translate(DAGGERS)}}}$", "".join(pieces))

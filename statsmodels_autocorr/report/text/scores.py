@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from string import Template
 from typing import NamedTuple
 
@@ -34,9 +33,8 @@ FORMATS = dict.fromkeys(["n", "n_groups", "n_at_risk", "n_shared"], "count") | {
 }
 MARGIN_COLUMNS = ["p_noninferior", "p_equivalent"]
 FORMATS |= dict.fromkeys(MARGIN_COLUMNS, "p")
-GAP_MARK, SHORT_MARK = "‡", "¶"
-# One stands on pairs and the other on rows, so they never meet.
-UNPAIRED_MARK = CENSORED_MARK = "§"
+# The first is on data that comparisons allow for, and the last on data that they cannot allow for.
+GAP_MARK, UNPAIRED_MARK, SHORT_MARK = "‡", "§", "¶"
 UNEVEN_NOTE = "The estimates differ in how many $rows they have in a shared $group, which may bias their differences."
 TIME_NOTE = "Name the turn with time=, to compare them on the turns that both have."
 SERIES_NOTE = "If a $group has several conversations or trials, name them with series=, to compare on those in both."
@@ -72,25 +70,30 @@ class Mark(NamedTuple):
     def take(self, rows: Array) -> "Mark":
         return self._replace(rows=self.rows[rows])
 
-    @property
-    def note(self) -> str:
-        return f"{self.sign} {self.meaning[0].upper()}{self.meaning[1:]}, {self.consequence}."
+    def note(self, subject: str = "") -> str:
+        sentence = f"{subject} {self.meaning}".lstrip()
+        return f"{self.sign} {sentence[0].upper()}{sentence[1:]}, {self.consequence}."
 
 
 def signs(row_marks: Sequence[Mark], n_rows: int) -> Array:
     """Each row's signs, as text."""
-    return reduce(np.char.add, (np.where(mark.rows, mark.sign, "") for mark in row_marks), np.full(n_rows, ""))
+    found = np.full(n_rows, "")
+    for sign in dict.fromkeys(mark.sign for mark in row_marks):
+        has_sign = np.logical_or.reduce([mark.rows for mark in row_marks if mark.sign == sign])
+        found = np.char.add(found, np.where(has_sign, sign, ""))
+    return found
 
 
-def gap_marks(lacks: Array, has_fewer: Array, facts: ScoreFacts) -> list[Mark]:
+def gap_mark(lacks: Array, facts: ScoreFacts) -> Mark:
     proviso = ", or all the data of two rows that share half or less" if facts.has_unpaired else ""
     lacking = f"lacks {unit_names(facts.lacking, facts.nouns)} that others have"
     matched = f"so its estimate is not comparable with theirs. Differences and ranks use those that both have{proviso}"
-    fewer = f"has fewer {facts.nouns.rows()} than others in the same {facts.nouns.groups()}"
-    return [
-        Mark(GAP_MARK, lacks, lacking, matched),
-        Mark(SHORT_MARK, has_fewer, fewer, "and its differences and rank also reflect that"),
-    ]
+    return Mark(GAP_MARK, lacks, lacking, matched)
+
+
+def short_mark(has_fewer: Array, nouns: Nouns) -> Mark:
+    fewer = f"has fewer {nouns.rows()} than others in the same {nouns.groups()}"
+    return Mark(SHORT_MARK, has_fewer, fewer, "which may bias its differences and its rank")
 
 
 class ScoreView(NamedTuple):
@@ -113,6 +116,7 @@ class ComparisonsView(NamedTuple):
     is_by_family: bool
     is_relative: bool = False
     margin: float | None = None
+    marks: Sequence[Mark] = ()  # of the pairs in which A or B has such a mark
 
 
 class TableStyle(NamedTuple):
@@ -148,7 +152,8 @@ def left_out(n_unscored: int, n_unplaced: int, nouns: Nouns) -> Iterator[str]:
 
 def _data_notes(facts: ScoreFacts, *gap_notes: str) -> list[str]:
     """What every export says, whatever notes the user gives."""
-    return [note for note in (*gap_notes, " ".join(facts.uneven), *facts.left_out) if note]
+    is_marked = any(note.startswith(SHORT_MARK) for note in gap_notes)
+    return [note for note in (*gap_notes, *facts.uneven[: not is_marked], *facts.left_out) if note]
 
 
 def _reason_notes(reasons: pd.Series) -> Iterator[str]:
@@ -158,7 +163,7 @@ def _reason_notes(reasons: pd.Series) -> Iterator[str]:
 
 
 def _row_notes(view: ScoreView) -> list[str]:
-    return _data_notes(view.facts, *_reason_notes(view.reasons), *(mark.note for mark in view.marks))
+    return _data_notes(view.facts, *_reason_notes(view.reasons), *(mark.note() for mark in view.marks))
 
 
 def _marked(frame: pd.DataFrame, signs: Array) -> pd.DataFrame:
@@ -378,6 +383,7 @@ def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> 
         *["n_shared"] * bool((view.has_gap | is_unpaired).any()),
     ]
     pair_signs = np.char.add(np.where(view.has_gap, GAP_MARK, ""), np.where(is_unpaired, UNPAIRED_MARK, ""))
+    pair_signs = np.char.add(pair_signs, signs(view.marks, len(pairs)))
     frame = _marked(pd.concat([pairs.iloc[:, :n_labels], numbers[columns]], axis=1), pair_signs)
     within = f" for each {listing(pairs.columns[: n_labels - 2])}" if n_labels > 2 and view.is_by_family else ""
     paired = "paired and clustered" if numbers.n_shared.any() and not is_unpaired.any() else "clustered"
@@ -396,11 +402,13 @@ def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> 
         f"{UNPAIRED_MARK} A and B share half of their {facts.nouns.groups()} or fewer, so each is estimated on all its "
         f"own, and the difference also reflects which {facts.nouns.groups()} each has."
     )
-    gap_notes = [gap_note, unpaired_note if is_unpaired.any() else ""]
+    gap_notes = [gap_note, unpaired_note if is_unpaired.any() else "", *(mark.note("A or B") for mark in view.marks)]
     notes = [note, *legend([*view.moves.pvalue, *view.moves.interval])]
     if numbers.difference.isna().any():
         gap_notes.append("A pair is empty if A or B has no estimate on the data that they are compared on.")
-    if (numbers.ci_low.isna() & numbers.difference.notna()).any():
+    if (numbers.ci_low.isna() & np.isinf(numbers.difference)).any():
+        gap_notes.append("A pair has no interval if A or B is infinite on the data that they are compared on.")
+    if (numbers.ci_low.isna() & np.isfinite(numbers.difference)).any():
         notes.append(
             f"A pair has no interval if its difference is the same in every {facts.nouns.group}, as between copies, or "
             f"if it rests on too few {facts.nouns.groups()}."
@@ -461,6 +469,7 @@ def summary(view: ScoreView) -> str:
     table = _table(shown, frame.index.nlevels, digits, view.facts, TableStyle(headings={"rank_interval": "Ranks"}), [])
 
     notes = [*view.facts.method, *_table_notes(view, "rank" in frame), *_row_notes(view)]
+    notes += [" ".join(advice)] if (advice := view.facts.uneven[1:]) else []
     if len(frame) > MOST_SUMMARISED:
         notes.insert(0, f"These are the first {MOST_SUMMARISED} of {len(frame):,} rows. All are in .table.")
     return "\n\n".join([paragraph(_sample(view.facts)), table.as_text(), "\n".join(map(paragraph, notes))])

@@ -21,6 +21,7 @@ from ...inference.estimates import Estimates
 from ...inference.guard.bounded import WilsonTest, run_share, unseen_error, unseen_when_centred
 from ...inference.guard.sums import GuardSums
 from ...shards import Shards
+from ..reading.turns import Turns
 from .contributions import FamilySums, GuardProducts, column_products
 from .limits import RowEstimates
 from .measurement import CANCELLED, NO_TURNS, ONE_CONVERSATION, Family, Measurement
@@ -38,13 +39,13 @@ class CellVotes(NamedTuple):
     """The usable votes of one cell."""
 
     votes: Votes
-    group: Array
-    n_groups: int  # in all the cells
+    turns: Turns  # of all the cells
+    rows: Array  # the votes' places among those
     models: Array  # the numbers that this cell's models have in all the cells
     names: Sequence[Hashable]  # of the covariates
 
     def take(self, keep: Array) -> "CellVotes":
-        return self._replace(votes=self.votes.take(np.flatnonzero(keep)), group=self.group[keep])
+        return self._replace(votes=self.votes.take(np.flatnonzero(keep)), rows=self.rows[keep])
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +145,8 @@ def _unseen(votes: Votes, scores: sparse.csr_array, information: Array, n: Array
     return unseen_error(spread, run_share(n_groups, n, np.where(se > 1e-12, se, 0), cubes / total**3))
 
 
-def _presence(votes: Votes, group: Array, n_groups: int) -> sparse.csr_array:
+def presence_of(votes: Votes, group: Array, n_groups: int) -> sparse.csr_array:
+    """Groups × models, with 1 where the model has a vote."""
     places = np.sort((group * votes.n_models + np.array([votes.a, votes.b])).ravel())
     row, column = np.divmod(places[np.diff(places, prepend=-1) > 0], votes.n_models)
     starts = np.append(0, np.cumsum(np.bincount(row, minlength=n_groups)))
@@ -153,9 +155,10 @@ def _presence(votes: Votes, group: Array, n_groups: int) -> sparse.csr_array:
 
 def rate(source: CellVotes) -> Ratings:
     """Fit the models that can be rated, on the votes among them."""
-    votes, group, n_groups, _, names = source
-    votes = replace(votes, weights=votes.weights * ratio(len(group), votes.weights.sum()))
-    n, presence = votes.by_model(None), _presence(votes, group, n_groups)
+    # The copy keeps the design, which it will cache, out of the result.
+    votes, names = replace(source.votes), source.names
+    group, n_groups = source.turns.group[source.rows], source.turns.n_groups
+    n, presence = votes.by_model(None), presence_of(votes, group, n_groups)
     groups_of_model = np.bincount(presence.indices, minlength=votes.n_models)
     is_rated, limit, reasons = standing(votes, n, groups_of_model)
     size = votes.n_models + len(names)
@@ -170,7 +173,7 @@ def rate(source: CellVotes) -> Ratings:
         used, place = np.flatnonzero(is_rated[votes.a] & is_rated[votes.b]), np.cumsum(is_rated) - 1
         votes, group = votes.take(used), group[used]
         votes = replace(votes, a=place[votes.a], b=place[votes.b], n_models=int(is_rated.sum()))
-        groups_of_model = np.bincount(_presence(votes, group, n_groups).indices)
+        groups_of_model = np.bincount(presence_of(votes, group, n_groups).indices)
     # A covariate that is 0 in all these votes changes nothing, and has no estimate.
     if not (varies := np.asarray(votes.covariates.any(axis=1))).all():
         votes = replace(votes, covariates=votes.covariates[varies])

@@ -30,6 +30,7 @@ class Averages(NamedTuple):
     labels: pd.DataFrame
     weights: pd.Series  # those above 0, by the level's value; they add up to 1
     groups_recur: bool  # whether some group is in two strata of one average
+    strata: Strata
 
 
 def averages(parts: Measurement, layout: RowLayout, level: int, weights: Weights | None) -> Averages:
@@ -48,7 +49,8 @@ def averages(parts: Measurement, layout: RowLayout, level: int, weights: Weights
     if parts.origin is not None:
         found = replace(found, origin=AverageOrigin.of(parts.origin, strata))
     groups_recur = bool((strata.total(parts.n_groups) > found.n_groups).any())
-    return Averages(found, _other_labels(layout, level, [family[0] for family in families]), shares, groups_recur)
+    labels = _other_labels(layout, level, [family[0] for family in families])
+    return Averages(found, labels, shares, groups_recur, strata)
 
 
 def _checked_weights(weights: Weights | None, values: pd.Index) -> pd.Series:

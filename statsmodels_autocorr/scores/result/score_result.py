@@ -108,7 +108,7 @@ class ScoreResult(Exportable):
         self._measurement, self._lists_statistics = measurement, lists_statistics
         self._ascending, merit = ascending, -estimates.effect if ascending else estimates.effect
         self._layout = RowLayout.of(labels, merit, lists_statistics=lists_statistics, keep_order=keep_order)
-        self._own_marks = marks
+        self._given_marks = marks
         self._all_pairs: dict[tuple[int, bool, bool], Comparisons] = {}
 
         low, high = estimates.interval(alpha).T
@@ -332,6 +332,7 @@ class ScoreResult(Exportable):
             self.alpha,
             ascending=self._ascending,
             lists_statistics=lists_statistics,
+            marks=[mark._replace(rows=found.strata.total(1.0 * mark.rows) > 0) for mark in self._own_marks()],
         )
 
     @cached_property
@@ -457,16 +458,27 @@ class ScoreResult(Exportable):
             return np.argsort(self.ranks()["rank"].to_numpy(float, na_value=np.nan), kind="stable")
         return np.arange(len(self._layout.order))
 
+    def _own_marks(self) -> Sequence[score_text.Mark]:
+        """Those on data that the statistic itself knows to be incomplete."""
+        return self._given_marks
+
+    def _short_marks(self, gaps: Gaps, level: int) -> list[score_text.Mark]:
+        """Those that no comparison allows for. That later turns have fewer rows is no fault of theirs."""
+        has_fewer = gaps.has_fewer & (not self._is_time(level))
+        return [score_text.short_mark(has_fewer, self.description.provenance.nouns), *self._own_marks()]
+
     def _marks(self, gaps: Mapping[int, Gaps], facts: score_text.ScoreFacts) -> list[score_text.Mark]:
-        """Those that some row has, in the table's order. That later turns have fewer rows is no fault of theirs."""
+        """Those that some row has, in the table's order."""
         lacks = np.logical_or.reduce([own.lacks for own in gaps.values()])
-        has_fewer = gaps[0].has_fewer & (not self._is_time(0))
-        marks = [*score_text.gap_marks(lacks, has_fewer, facts), *self._own_marks]
+        marks = [score_text.gap_mark(lacks, facts), *self._short_marks(gaps[0], 0)]
         return [mark.take(self._layout.order) for mark in marks if mark.rows.any()]
 
+    def _marked_levels(self) -> list[int]:
+        """Those along which a reader compares the rows."""
+        return [level for level in range(self._layout.index.nlevels) if level == 0 or self._is_time(level)]
+
     def _view(self) -> score_text.ScoreView:
-        levels = [level for level in range(self._layout.index.nlevels) if level == 0 or self._is_time(level)]
-        gaps = {level: self._gaps(level) for level in levels}
+        gaps = {level: self._gaps(level) for level in self._marked_levels()}
         table = pd.concat([self.table, self.ranks()], axis=1) if self._is_leaderboard else self.table
         shown, facts = self._shown_order(gaps[0]), self._facts(gaps)
         marks = [mark.take(shown) for mark in self._marks(gaps, facts)]
@@ -524,7 +536,8 @@ class ScoreResult(Exportable):
         average : bool or dict, default False
             In a grid, add a last column with the :meth:`average` of the others, and sort by it. A dict gives weights.
         best : {"bold"}, optional
-            In a grid, mark in each column every row whose rank can be 1, since no other is significantly better.
+            In a grid, mark in each column every row whose rank can be 1, since no other is significantly better. These
+            are the ranks of ``jointly="family"``, which allow for the pairs in that column alone.
         percent : bool, default False
             Show the numbers times 100.
         digits : int, optional
@@ -591,6 +604,8 @@ class ScoreResult(Exportable):
         view = score_text.ComparisonsView(
             frame, moves, found.has_gap, found.is_unpaired, shared, _is_by_family(jointly), relative, margin
         )
+        marks = [mark._replace(rows=mark.rows[found.a] | mark.rows[found.b]) for mark in self._short_marks(gaps, level)]
+        view = view._replace(marks=[mark for mark in marks if mark.rows.any()])
         return score_text.pairs_table(view, self._facts({level: gaps}), style)
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from ...arrays import Array
 from ...inference.estimates import Estimates
 from ...progress import progress_bar
+from ...shards import Shards
 from ..intervals.measurement import Family, Measurement, Origin
 from ..intervals.sample import Cells, Cut, Overlap
 from ..reading.turns import Unit
@@ -47,7 +48,7 @@ def _are_paired(n_shared: Array) -> Array:
     return np.asarray(share_most | ((is_within @ is_within.T > 0) & (n_shared >= 2)))
 
 
-def matching_of(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> Matching:
+def _matching(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -> Matching:
     """Paired rows are cut to the finest unit whose ids they share, if that cuts more than their groups do.
 
     Ids are shared if there is one in common for most shared groups, which timestamps or each model's own ids are not.
@@ -79,22 +80,29 @@ def matching_of(cells: Array, overlaps: dict[Unit, Overlap], same_rows: Array) -
 @singledispatch
 def matchings(origin: Origin | None, families: Sequence[Array]) -> list[Matching | None]:
     """One for each family, or None where its rows cover the same turns. Averages have a form of their own."""
-    found: list[Matching | None] = [None] * len(families)
     if origin is None:
-        return found
-    cells = {k: own for k, rows in enumerate(families) if len(rows) and np.ptp(own := origin.cell(rows))}
+        return [None] * len(families)
+    return match_cells(origin.cells, [origin.cell(rows) for rows in families], origin.n_cells, origin.samples_differ)
+
+
+def match_cells(
+    data: Shards[Cells], families: Sequence[Array], n_cells: int, samples_differ: bool = False
+) -> list[Matching | None]:
+    """The same for families of cells. Each sample has ``n_cells``."""
+    found: list[Matching | None] = [None] * len(families)
+    cells = {k: own for k, own in enumerate(families) if len(own) and np.ptp(own)}
     if not cells:
         return found
-    spans_samples = origin.samples_differ and any(np.ptp(own // origin.n_cells) for own in cells.values())
-    named = {*origin.cells.sum(Cells.named_units), *["row"] * spans_samples}
+    spans_samples = samples_differ and any(np.ptp(own // n_cells) for own in cells.values())
+    named = {*data.sum(Cells.named_units), *["row"] * spans_samples}
     units = [unit for unit in UNITS if unit in named]
-    if not origin.cells.sum(Cells.differ, units[0]):
+    if not data.sum(Cells.differ, units[0]):
         return found
 
-    sums = {unit: origin.cells.sum(Cells.overlaps, list(cells.values()), unit) for unit in units}
+    sums = {unit: data.sum(Cells.overlaps, list(cells.values()), unit) for unit in units}
     for place, (k, own) in enumerate(cells.items()):
-        same_rows = np.equal.outer(own % origin.n_cells, own % origin.n_cells)
-        found[k] = matching_of(own, {unit: Overlap(*sums[unit][place]) for unit in units}, same_rows)
+        same_rows = np.equal.outer(own % n_cells, own % n_cells)
+        found[k] = _matching(own, {unit: Overlap(*sums[unit][place]) for unit in units}, same_rows)
     return found
 
 

@@ -1,124 +1,145 @@
-"""Ratings compared on the groups that two models share.
+"""Ratings compared on what two models share.
 
-A model with no votes on the hard prompts has too high a rating, as it would have too high a mean. But an arena draws
-its pairs at random, and a model that was not drawn for a prompt lacks nothing. So a model *covers* all the groups of
-its cell, unless the votes show that it should have been in those that it is absent from.
+A model *covers* all the votes of its cell, but for those in groups, series or turns that it should have been in and is
+not. Two ratings are matched on what they cover, as two means are on what they have.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
-from scipy import sparse, special
 
-from ...arrays import Array, ratio
+from ...arrays import Array
 from ...progress import progress_bar
-from ..intervals.contributions import column_products, products, rows_of
-from ..intervals.ratings import CellVotes, RatingRows, Ratings, rate
-from ..intervals.sample import Overlap
-from .shared_groups import Batch, Matching, Recuts, estimated_again, matching_of
+from ...shards import Postponed
+from ..intervals.ratings import CellVotes, RatingRows, Ratings, presence_of, rate
+from ..intervals.sample import Cells, Sample
+from ..reading.absences import Attendance
+from ..reading.turns import Unit
+from .shared_groups import UNITS, Batch, Matching, Recuts, estimated_again, match_cells
 
-# A fixed schedule may lack some verdicts, so it may miss this share of the meetings that random draws would miss.
-SCHEDULED = 0.5
-# Absences that random draws would bring about less often than this are not put down to chance.
-BY_CHANCE = 1e-3
-
-
-def _is_scheduled(ratings: Ratings) -> bool:
-    """Whether two models that ever meet do so in nearly every group that has both, as against a baseline.
-
-    Random draws, of λ votes for each such chance to meet, would miss a share e^−λ of them. A group of two models shows
-    nothing, since they must have met.
-    """
-    votes, group, *_ = ratings.source
-    has_three = np.diff(ratings.presence.indptr) >= 3
-    pair = np.minimum(votes.a, votes.b) * votes.n_models + np.maximum(votes.a, votes.b)
-    ever_meet = np.bincount(pair, minlength=votes.n_models**2) > 0
-    presence = ratings.presence[has_three]
-    n_chances = column_products(presence, presence).ravel()[ever_meet].sum()
-
-    meetings = np.sort((group * votes.n_models**2 + pair)[has_three[group]])
-    n_missed = n_chances - np.count_nonzero(np.diff(meetings, prepend=-1))
-    return bool(n_missed < SCHEDULED * n_chances * np.exp(-ratio(len(meetings), n_chances)))
+# A new fit is not worth its time if it would drop under the first share of the votes, and move the difference by under
+# the second share of its error.
+FEW_VOTES, SLIGHT_MOVE = 0.02, 0.1
 
 
-def lacks_groups(ratings: Ratings) -> Array:
-    """Whether each model is absent from groups that it should have been in.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatchedRatings(RatingRows):
+    @cached_property
+    def units(self) -> dict[Unit, Array]:
+        """The number of each vote's unit, for each kind that the user named, finest first."""
+        turns = self.cells[0].source.turns
+        return {unit: turns.units(unit) for unit in turns.named_units}
 
-    That can be told only if some model is in most groups. Under a fixed schedule every absence then counts. Otherwise a
-    model with a share p of the votes is expected to miss Σ_g (1 − p)^n_g groups, of n_g votes each. Its absences count
-    if they far exceed that, by Poisson's tail, and it was expected in most groups.
-    """
-    sizes, n_of_size = np.unique(np.bincount(ratings.source.group), return_counts=True)
-    sizes, n_of_size = sizes[sizes > 0], n_of_size[sizes > 0]
-    n_groups = n_of_size.sum()
-    n_absent = n_groups - ratings.n_groups
-    if not n_absent.any() or 2 * ratings.n_groups.max() <= n_groups:
-        return np.zeros(len(n_absent), bool)
-    if _is_scheduled(ratings):
-        return np.asarray(n_absent > 0)
-    expected = (1 - ratings.n[:, None] / len(ratings.source.group)) ** sizes @ n_of_size
-    return np.asarray((2 * expected < n_groups) & (special.pdtrc(n_absent - 1, expected) < BY_CHANCE))
+    def _attendances(self, ratings: Ratings) -> list[Attendance]:
+        votes, found = ratings.source.votes, []
+        for unit, numbers in self.units.items():
+            own = numbers[ratings.source.rows]
+            presence = ratings.presence if unit == "group" else presence_of(votes, own, int(numbers.max()) + 1)
+            found.append(Attendance(votes, own, presence))
+        return found
+
+    @cached_property
+    def has_fewer_votes(self) -> Array:
+        """For each row, whether it lacks votes within the finest units that the user named."""
+        return np.concatenate([self._attendances(ratings)[0].has_short_meetings() for ratings in self.cells])
+
+    @cached_property
+    def covered(self) -> tuple[list[Array], Array]:
+        """Sets of votes, and the set that each row covers."""
+        sets: list[Array] = []
+        own_set = np.empty(len(self.cell), np.intp)
+        for cell, ratings in enumerate(self.cells):
+            votes, rows, attendances = (
+                ratings.source.rows,
+                np.flatnonzero(self.cell == cell),
+                self._attendances(ratings),
+            )
+            own_set[rows] = len(sets)
+            sets.append(votes)
+            lacks = np.array([each.lacks_units() for each in attendances]) | (ratings.n == 0)
+            for model in np.flatnonzero(lacks.any(axis=0)).tolist():
+                own_set[rows[model]] = len(sets)
+                kept = [attendances[k].in_units_of(model) for k in np.flatnonzero(lacks[:, model])]
+                sets.append(votes[np.logical_and.reduce(kept)])
+        return sets, own_set
+
+    def _sets_as_cells(self) -> Cells:
+        """A cell for each set, with one vote from each of its finest units."""
+        finest = next(iter(self.units.values()))
+        one_each = [votes[np.unique(finest[votes], return_index=True)[1]] for votes in self.covered[0]]
+        return Cells(Sample(self.cells[0].source.turns.in_new_cells(one_each)))
+
+    @cached_property
+    def _as_cells(self) -> Postponed[Cells]:
+        return Postponed(self._sets_as_cells)
+
+    def matchings(self, families: Sequence[Array]) -> list[Matching | None]:
+        sets, own_set = self.covered
+        return match_cells(self._as_cells, [own_set[rows] for rows in families], len(sets))
 
 
-def _covered(rows: RatingRows) -> tuple[sparse.csr_array, Array]:
-    """Sets of groups, as the rows of a 0/1 matrix, and the set that each of the table's rows covers."""
-    sets, own_set = [], []
-    n_sets = 0
-    for ratings in rows.cells:
-        lacks = lacks_groups(ratings)
-        whole_cell = sparse.csr_array([np.diff(ratings.presence.indptr) > 0], dtype=float)
-        sets += [whole_cell, *([ratings.presence[:, lacks].T] if lacks.any() else [])]
-        own_set.append(n_sets + lacks * np.cumsum(lacks))
-        n_sets += 1 + int(lacks.sum())
-    return sparse.vstack(sets, format="csr"), np.concatenate(own_set)
+def _hardly_moves(ratings: Ratings, keep: Array, a: Array, b: Array) -> Array:
+    """Whether each difference is much the same on the votes that are kept, by one step of Newton's method."""
+    if 1 - keep.mean() >= FEW_VOTES or not ratings.n_used:
+        return np.zeros(len(a), bool)
+    votes, is_fitted = ratings.source.votes, np.isfinite(ratings.estimate)
+    dropped = votes.take(np.flatnonzero(~keep))
+    residuals, _ = dropped.at(np.where(is_fitted, ratings.estimate, 0))
+    score = dropped.design.T @ (residuals * is_fitted[dropped.a] * is_fitted[dropped.b])
+    move = score[is_fitted] @ ratings.bread
+    variance = ratings.covariance[a, a] + ratings.covariance[b, b] - 2 * ratings.covariance[a, b]
+    return np.asarray(is_fitted[a] & is_fitted[b] & ((move[a] - move[b]) ** 2 < SLIGHT_MOVE**2 * variance))
 
 
-def vote_matchings(rows: RatingRows, families: Sequence[Array]) -> list[Matching | None]:
-    """One for each family, or None where its rows cover the same groups."""
-    sets, own_set = _covered(rows)
-
-    def matching(family: Array) -> Matching | None:
-        distinct, place = np.unique(own_set[family], return_inverse=True)
-        if len(distinct) < 2:
-            return None
-        covered, has_votes = rows_of(sets, distinct), rows.n[family] > 0
-        n_shared = products(covered, covered)[np.ix_(place, place)] * np.outer(has_votes, has_votes)
-        return matching_of(family, {"group": Overlap(n_shared, n_shared, np.zeros(()))}, np.zeros((), bool))
-
-    return [matching(family) for family in families]
-
-
-def _rated_on(source: CellVotes, groups: Array, compared: Array | slice) -> Ratings:
+def _rated_on(source: CellVotes, keep: Array, compared: Array | slice) -> Ratings:
     """Without controls, a model with one opponent has no bearing on the others' differences, so it is left out."""
-    votes, keep = source.votes, groups[source.group]
+    votes = source.votes
     if not source.names:
         met = votes.by_pair(None)
         matters = np.count_nonzero(met + met.T, axis=0) > 1
         matters[compared] = True
-        keep &= matters[votes.a] & matters[votes.b]
+        keep = keep & matters[votes.a] & matters[votes.b]
     try:
         return rate(source.take(keep))
     except ValueError:
-        # In these groups a control follows from which models meet, so nothing can be rated.
-        return rate(source.take(np.zeros(len(source.group), bool)))
+        # In these votes a control follows from which models meet, so nothing can be rated.
+        return rate(source.take(np.zeros_like(keep)))
+
+
+def _batch(places: Array, measurement: RatingRows, rows: Array) -> Batch:
+    (family,) = measurement.families([np.unique(rows)])
+    return Batch(places, measurement, family, *np.searchsorted(family.rows, rows))
 
 
 @estimated_again.register
-def _rated_again(measurement: RatingRows, recuts: Recuts, families: Sequence[Array]) -> Iterator[Batch]:
-    """All of a cell's ratings are fitted again, once for each set of shared groups."""
-    sets, own_set = _covered(measurement)
-    needs = np.concatenate([measurement.cell[recuts.rows], np.sort(own_set[recuts.rows], axis=0)])
-    distinct, fit_of_pair = np.unique(needs, axis=1, return_inverse=True)
+def _rated_again(measurement: MatchedRatings, recuts: Recuts, families: Sequence[Array]) -> Iterator[Batch]:
+    """All of a cell's ratings are fitted again, once for each two sets that are compared."""
+    sets, own_set = measurement.covered
 
-    with progress_bar(len(recuts.places), "shared groups", "pairs") as bar:
-        for k, (one, other, *two_sets) in enumerate(distinct.T):
-            pairs, shared = np.flatnonzero(fit_of_pair.ravel() == k), sets[two_sets].sum(axis=0) == 2
-            places = measurement.place[recuts.rows[:, pairs]]
-            # Across two cells, a rating is centred on all the models.
-            compared = {one: places} if one == other else {one: np.s_[:], other: np.s_[:]}
-            cells = [_rated_on(measurement.cells[cell].source, shared, own) for cell, own in compared.items()]
-            again = RatingRows.of(cells, measurement.scale)
-            new_rows = np.array([places[0], places[1] + len(cells[0].n) * (one != other)])
-            (family,) = again.families([np.unique(new_rows)])
-            yield Batch(recuts.places[pairs], again, family, *np.searchsorted(family.rows, new_rows))
-            bar.update(len(pairs))
+    @cache
+    def has_unit(own: int, unit: Unit) -> Array:
+        return np.bincount(measurement.units[unit][sets[own]], minlength=measurement.units[unit].max() + 1) > 0
+
+    needs = np.vstack([measurement.cell[recuts.rows], np.sort(own_set[recuts.rows], axis=0), recuts.units])
+    distinct, fit_of_pair = np.unique(needs, axis=1, return_inverse=True)
+    stands = np.zeros(len(recuts.places), bool)
+    with progress_bar(distinct.shape[1], "shared groups", "fits") as bar:
+        for k, (one, other, first_set, second_set, place) in enumerate(distinct.T.tolist()):
+            pairs, unit = np.flatnonzero(fit_of_pair.ravel() == k), UNITS[place]
+            is_shared = has_unit(first_set, unit) & has_unit(second_set, unit)
+            cells = [measurement.cells[cell] for cell in dict.fromkeys([one, other])]
+            kept = [is_shared[measurement.units[unit][each.source.rows]] for each in cells]
+            if one == other:
+                stands[pairs] = _hardly_moves(cells[0], kept[0], *measurement.place[recuts.rows[:, pairs]])
+            if len(pairs := pairs[~stands[pairs]]):
+                a, b = models = measurement.place[recuts.rows[:, pairs]]
+                # Across two cells, a rating is centred on all the models.
+                compared = models if one == other else slice(None)
+                again = [_rated_on(each.source, keep, compared) for each, keep in zip(cells, kept, strict=True)]
+                rows = np.array([a, b + len(again[0].n) * (one != other)])
+                yield _batch(recuts.places[pairs], RatingRows.of(again, measurement.scale), rows)
+            bar.update()
+    if stands.any():
+        yield _batch(recuts.places[stands], measurement, recuts.rows[:, stands])
