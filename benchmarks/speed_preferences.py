@@ -29,6 +29,14 @@ def arena(n_models):
     return votes.assign(vote=np.arange(N_VOTES), prompt=rng.integers(N_VOTES // 10, size=N_VOTES), voter=voter)
 
 
+def against_a_baseline(n_models):
+    """805 prompts, on which the judge fails 3 times in 1,000."""
+    rng, (model, prompt) = np.random.default_rng(0), np.indices((n_models, 805)).reshape(2, -1)
+    votes = pd.DataFrame({"model_a": model, "model_b": -1, "prompt": prompt, "longer": rng.normal(size=len(model))})
+    lead = model / n_models + 0.3 * votes.longer + rng.normal(size=805)[prompt] + rng.logistic(size=len(model))
+    return votes.assign(winner=np.where(lead > 0.5, "a", "b"))[rng.random(len(model)) > 0.003]
+
+
 def with_arena_rank(votes):
     dataset = PairDataset.from_pandas(votes)
     return np.asarray(BradleyTerry(len(dataset.competitors)).compute_ratings_and_cis(dataset)["rating_lower"])
@@ -51,6 +59,15 @@ def main():
         [name, duration(t), f"{times[0] / t:.2f}", f"{times[1] / t:.2f}"] for name, t in zip(calls, times, strict=True)
     ]
     show(machine("evalica", "arena-rank"), ["", "time", "evalica ÷ this", "arena-rank ÷ this"], rows)
+
+    holed = against_a_baseline(6 if TINY else 60)
+    waits = {
+        name: seconds(lambda covar=covar: sma.preferences(holed, "winner", groups="prompt", covar=covar).ranks())
+        for name, covar in {"none": None, "length": "longer"}.items()
+    }
+    show(
+        "Ranks of 60 models that lack a few prompts", ["control", "time"], [[k, duration(*t)] for k, t in waits.items()]
+    )
 
     frames = {n_models: arena(n_models) for n_models in (25, 100, 400)}
     peaks = {

@@ -39,14 +39,18 @@ def theirs(frame):
     return {model: restricted_mean_survival_time(fit, 11) - 1 for model, fit in fits.items()}
 
 
-def compare(n_models, turns):
+def compare(n_models, turns, is_shuffled=False):
     frame = logs(n_models, turns)
+    if is_shuffled:
+        frame = frame.sample(frac=1, random_state=0, ignore_index=True)
     found, expected = ours(frame), theirs(frame)
     assert all(np.isclose(found[model], expected[model], rtol=1e-3) for model in expected)
     own, peer = seconds(partial(ours, frame), partial(theirs, frame))
-    return n_models, turns or "unequal", duration(own), duration(peer), f"{peer / own:.1f}"
+    order = "shuffled" if is_shuffled else "in order"
+    return n_models, turns or "unequal", order, duration(own), duration(peer), f"{peer / own:.1f}"
 
 
 if __name__ == "__main__":
-    rows = [compare(*shape) for shape in [(1, 10), (10, 10), (40, 10), (10, None)]]
-    show(f"Survival, on {machine()}", ["models", "turns", "ours", "pandas with lifelines", "times faster"], rows)
+    shapes = [(1, 10), (3, 10), (5, 10), (10, 10), (10, 10, True), (40, 10), (10, None)]
+    headings = ["models", "turns", "rows", "ours", "pandas with lifelines", "times faster"]
+    show(f"Survival, on {machine()}", headings, [compare(*shape) for shape in shapes])
