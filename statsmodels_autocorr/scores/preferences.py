@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array, ratio
 from ..data.answers import as_scores
+from ..data.source import cut
 from ..data.votes import Sides, read_sides, read_wins
 from ..estimation.bradley_terry import Votes
 from ..exceptions import OptionError
@@ -159,8 +160,7 @@ def preferences(
     )
     notes = [
         f"Bradley-Terry ratings have mean {points.centre:g}, and a tie counts a half. Errors are CR2.",
-        *([f"Every {provenance.nouns.group} counts equally."] if weighting.equal_groups else []),
-        *(["Votes are weighted."] if weighting.by_column else []),
+        *weighting.notes(provenance.nouns),
     ]
     cited = "We fitted the model of Bradley and Terry (1952), with the errors of Bell and McCaffrey (2002)."
     description = Description(quantity, provenance, coverage, notes, cited=cited)
@@ -182,9 +182,9 @@ def _controls(reading: Reading, covar: Variables | None, position: bool) -> tupl
 def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashable]) -> Iterator[tuple[int, Ratings]]:
     """Each cell that names a model, and its ratings. A model keeps its row if none of its votes is kept."""
     for cell, rows in enumerate(turns.rows_by_cell()):
-        # The votes are copied, so later edits to the user's frame do not reach a result.
-        own = votes.take(kept := rows[keep[rows]])
-        own.weights *= ratio(len(kept), own.weights.sum())
+        kept = cut(rows, keep[rows])
+        own = votes if len(kept) == len(keep) else votes.take(kept)
+        own.weights = own.weights * ratio(len(kept), own.weights.sum())
         is_named = np.zeros(votes.n_models + 1, bool)  # the last place is for a missing name
         is_named[votes.a[rows]] = is_named[votes.b[rows]] = True
         if not len(models := np.flatnonzero(is_named[:-1])):

@@ -16,7 +16,7 @@ from scipy.sparse import csgraph
 from ...arrays import Array, quadratic, ratio
 from ...estimation.bradley_terry import Votes, fit, inverse_root
 from ...exceptions import UnavailableError
-from ...inference.cr2.sparse_rows import SparseRows, adjust, group_sums
+from ...inference.cr2.sparse_rows import Adjusted, SparseRows, adjust, group_sums
 from ...inference.estimates import Estimates
 from ...inference.guard.bounded import WilsonTest, run_share, unseen_error, unseen_when_centred
 from ...inference.guard.sums import GuardSums
@@ -139,8 +139,11 @@ def standing(votes: Votes, n: Array, n_groups: Array) -> Standing:
 
 def _unseen(votes: Votes, scores: sparse.csr_array, information: Array, n: Array, n_groups: Array) -> Array:
     """The guard's ``unseen_error`` for each model's share of wins."""
-    k, total, squared = votes.n_models, votes.by_model(votes.weights), scores.data**2
-    squares, cubes = (np.bincount(scores.indices, each, k)[:k] for each in (squared, squared * scores.data))
+    k, total = votes.n_models, votes.by_model(votes.weights)
+    powers = sparse.csr_array((scores.data**2, scores.indices, scores.indptr), scores.shape)
+    squares = powers.sum(axis=0)[:k]
+    powers.data *= scores.data
+    cubes = powers.sum(axis=0)[:k]
     spread, se = np.diag(information)[:k] / total, np.sqrt(squares) / total
     return unseen_error(spread, run_share(n_groups, n, np.where(se > 1e-12, se, 0), cubes / total**3))
 
@@ -148,9 +151,20 @@ def _unseen(votes: Votes, scores: sparse.csr_array, information: Array, n: Array
 def presence_of(votes: Votes, group: Array, n_groups: int) -> sparse.csr_array:
     """Groups × models, with 1 where the model has a vote."""
     places = np.sort((group * votes.n_models + np.array([votes.a, votes.b])).ravel())
-    row, column = np.divmod(places[np.diff(places, prepend=-1) > 0], votes.n_models)
-    starts = np.append(0, np.cumsum(np.bincount(row, minlength=n_groups)))
-    return sparse.csr_array((np.ones(len(row)), column, starts), (n_groups, votes.n_models))
+    places = places[np.append(True, places[1:] != places[:-1])[: len(places)]]
+    starts = np.append(0, np.cumsum(np.bincount(places // votes.n_models, minlength=n_groups)))
+    # Narrow types halve the memory of a million groups.
+    parts = np.ones(len(places), np.float32), (places % votes.n_models).astype(np.int32), starts.astype(np.int32)
+    return sparse.csr_array(parts, (n_groups, votes.n_models))
+
+
+def _cr2(votes: Votes, coefficients: Array, group: Array, n_groups: int) -> tuple[Array, Array, Adjusted]:
+    """The information, its inverse root, and the adjusted residuals."""
+    residuals, working_weights = votes.at(coefficients)
+    information = votes.information(working_weights)
+    root = inverse_root(information, votes.n_models)
+    rows = SparseRows(votes.design, residuals, working_weights, group, n_groups)
+    return information, root, adjust(rows, information, root, working_weights * votes.quadratic(root @ root.T))
 
 
 def rate(source: CellVotes) -> Ratings:
@@ -181,11 +195,7 @@ def rate(source: CellVotes) -> Ratings:
     if coefficients is None:
         return replace(unrated, reasons=np.where(is_rated, SEPARATED, reasons))
 
-    residuals, working_weights = votes.at(coefficients)
-    information = votes.information(working_weights)
-    root = inverse_root(information, votes.n_models)
-    rows = SparseRows(votes.design, residuals, working_weights, group, n_groups)
-    adjusted = adjust(rows, information, root, working_weights * votes.quadratic(root @ root.T))
+    information, root, adjusted = _cr2(votes, coefficients, group, n_groups)
     scores = group_sums(votes.design, adjusted.residuals, group, n_groups)
 
     # The light groups are not in the effective number, so the groups that have either model bound it.

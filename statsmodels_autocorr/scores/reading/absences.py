@@ -57,7 +57,7 @@ class Attendance:
         unit, pair, n_votes = self.meetings
         has_three = self.n_models_in_unit >= 3
         presence = self.presence[has_three]
-        n_chances = (presence.T @ presence).toarray().ravel()[np.unique(pair)].sum()
+        n_chances = (presence.T @ presence).toarray().ravel()[np.unique(pair)].sum(dtype=float)
         n_missed = n_chances - np.count_nonzero(has_three[unit])
         return bool(n_missed < MISSED * n_chances * np.exp(-ratio(n_votes @ has_three[unit], n_chances)))
 
