@@ -133,3 +133,13 @@ def test_markers_are_the_coefficients(df, model, formula):
     res = model(formula, df, groups="conv").fit(n_boot=50)
     _, *markers = res.plot_forest("x").axes[0].lines
     assert [marker.get_xdata()[0] for marker in markers] == approx([res.params["x"]] * 4)
+
+
+@pytest.mark.parametrize("name", ["small", "Llama-3.3-70B-Instruct", "meta-llama/Llama-3.3-70B-Instruct-Turbo"])
+def test_a_long_label_stays_on_the_page_beside_long_names(name):
+    df = sma.datasets.benchmark(20, 4).replace({"model": {"small": name}}).iloc[2:]
+    board = sma.means(df, "passed", by="model", groups="question")
+    figure = board.plot(quantity="Mean turns before a failure (passed), of the first 3, averaged over benchmark")
+    figure.draw_without_rendering()
+    label = figure.axes[0].xaxis.label.get_window_extent()
+    assert figure.bbox.count_contains(label.corners()) == 4 and "¶" in figure.axes[0].get_xlabel()

@@ -23,6 +23,8 @@ BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#7
 PURPLE, SKY = "#CC79A7", "#56B4E9"
 # One column of a paper, in inches, and its type size in points.
 COLUMN_WIDTH, FONT = 3.4, 8
+# About a character's width in that type, in inches.
+CHARACTER = 0.06
 # Where a point's name may go: points to the right, points up, and which end of the name is there.
 NAME_PLACES = [
     (0, 7, "center"),
@@ -48,16 +50,24 @@ def new_figure(width: float, height: float) -> "Figure":
 def new_axes(ax: "Axes | None", height: float, longest_name: int = 0) -> "Axes":
     """The user's axes, or new ones that are ``height`` inches high and wide enough for the rows' names."""
     if ax is None:
-        width = max(COLUMN_WIDTH, 1.7 + 0.06 * longest_name)
+        width = max(COLUMN_WIDTH, 1.7 + CHARACTER * longest_name)
         ax = new_figure(width, height).add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=FONT)
     return ax
 
 
-def label_axes(ax: "Axes", x: str, y: str = "") -> "Figure":
-    """Label the axes with plain text, and return their figure."""
-    ax.set_xlabel(textwrap.fill(one_line(x), 48), fontsize=FONT, parse_math=False)
+def label_axes(ax: "Axes", x: str, y: str = "", below: Sequence[str] = ()) -> "Figure":
+    """Label the axes with plain text, and return their figure. ``below`` has further lines for the x axis.
+
+    That label is centred in the room that the rows' names leave, so it is folded to fit there.
+    """
+    names = [line for label in ax.get_yticklabels() for line in label.get_text().splitlines()]
+    room = ax.figure.bbox.width / ax.figure.dpi / CHARACTER - max(map(len, names), default=0) - 2
+    width = int(np.clip(room, 20, 48))
+    ax.set_xlabel(
+        "\n".join(textwrap.fill(one_line(each), width) for each in (x, *below)), fontsize=FONT, parse_math=False
+    )
     ax.set_ylabel(textwrap.fill(one_line(y), 36), fontsize=FONT, parse_math=False)
     return cast("Figure", ax.figure)
 

@@ -68,9 +68,9 @@ def _marked(name: str, rows: pd.DataFrame) -> str:
     return f"{name} {signs}" if (signs := _signs(rows)) else name
 
 
-def _mark_lines(rows: pd.DataFrame, marks: Sequence[Mark]) -> str:
+def _mark_lines(rows: pd.DataFrame, marks: Sequence[Mark]) -> list[str]:
     """Further lines for an axis' label, to explain the marks."""
-    return "".join(f"\n{folded(f'{mark.sign} {mark.meaning}', 40)}" for mark in marks if mark.sign in _signs(rows))
+    return [f"{mark.sign} {mark.meaning}" for mark in marks if mark.sign in _signs(rows)]
 
 
 def _extent(rows: pd.DataFrame) -> Array:
@@ -108,7 +108,7 @@ def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", m
     line_height = max(0.09 * len(kinds) + 0.09, 0.18 if len(name_lines) == len(names) else 0.28)
     legend_height = 0.25 if has_series else 0
     mark_lines = _mark_lines(rows, marks)
-    height = 0.6 + 0.12 * mark_lines.count("\n") + legend_height + line_height * len(lines)
+    height = 0.6 + 0.24 * len(mark_lines) + legend_height + line_height * len(lines)
     ax = new_axes(ax, height, max(map(len, name_lines)))
     prefix = f"{rows.index.names[-1]} = " if rows.index.get_level_values(-1).dtype.kind in "iuf" else ""
 
@@ -127,9 +127,7 @@ def points(rows: pd.DataFrame, quantity: str, alpha: float, ax: "Axes | None", m
     name_rows(ax, names)
     if has_series:
         _legend(ax, named)
-    figure = label_axes(ax, f"{quantity} ({coverage_text(alpha)} CI)")
-    ax.xaxis.label.set_text(ax.get_xlabel() + mark_lines)
-    return figure
+    return label_axes(ax, f"{quantity} ({coverage_text(alpha)} CI)", below=mark_lines)
 
 
 def _draw_curve(ax: "Axes", curve: pd.DataFrame, extent: Array, colour: str, marker: str) -> "Artist":
@@ -169,17 +167,18 @@ def curves(
     along = label_heading(along)
     if thins_out := any(curve.remaining.nunique() > 1 for curve in series.values()):
         along += f", and the {counted}"
-    mark_lines = _mark_lines(rows, marks) if rows.index.nlevels > 1 else ""
+    mark_lines = _mark_lines(rows, marks) if rows.index.nlevels > 1 else []
     if ax is None and len(series) > MOST_OVERLAID:
-        return _panels(series, extent, one_line(along) + mark_lines, f"{quantity} ({band})", thins_out)
+        return _panels(
+            series, extent, "\n".join(map(one_line, [along, *mark_lines])), f"{quantity} ({band})", thins_out
+        )
     legend_height = {1: 0, 2: 0.2}.get(len(series), 0.35)
-    ax = new_axes(ax, 2.3 + legend_height + 0.125 * (thins_out * len(series) + mark_lines.count("\n")))
+    ax = new_axes(ax, 2.3 + legend_height + 0.125 * (thins_out * len(series) + len(mark_lines)))
     styles = zip(series.items(), series_styles(), strict=False)
     named = [(name, _draw_curve(ax, curve, extent, *style)) for (name, curve), style in styles]
     if rows.index.nlevels > 1:
         _legend(ax, named)
-    label_axes(ax, along)
-    ax.xaxis.label.set_text(ax.get_xlabel() + mark_lines)
+    label_axes(ax, along, below=mark_lines)
     if thins_out:
         styles = zip(series.items(), series_styles(), strict=False)
         _count_remaining(ax, [(curve.remaining, colour) for (_, curve), (colour, _) in styles], FONT)
