@@ -31,8 +31,8 @@ def read_inspect(path: Location, *, epochs: bool = False, runs: str = "latest") 
         as the task says, unless the task turns reducing off.
     runs : {"latest", "all"}, default "latest"
         Where runs of one model and task share questions, ``"latest"`` keeps the one that scored the most questions,
-        then the one with the fewest errors, and then the latest. A rerun of just the questions that it could not score
-        fills those in. ``"all"`` keeps every finished run.
+        then the one with the fewest errors, and then the latest. A run that mostly has questions which that one
+        lacks, or met errors in, fills those in. ``"all"`` keeps every finished run.
 
     Returns
     -------
@@ -102,7 +102,6 @@ def _read_run(file: Path, name: str, epochs: bool) -> Run:
         trials[sample.id, sample.epoch if by_epoch else None].append(sample)
     run.rows = [_row(each, by_epoch) for each in trials.values()]
     run.n_errors = sum(sample.error is not None for sample in samples)
-    run.has_epochs = any(sample.epoch > 1 for sample in samples)
     if not samples and not by_epoch:  # a log without samples still has their reduced scores
         ids = dict.fromkeys(each.sample_id for reduction in log.reductions for each in reduction.samples)
         run.rows = [{"id": each} for each in ids]

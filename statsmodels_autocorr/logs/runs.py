@@ -57,17 +57,20 @@ class Run:
     others: list[str] = field(default_factory=list)
     shares: list[str] = field(default_factory=list)  # the means that are made of passes and failures
     n_errors: int = 0  # in samples, or in epochs if there are several
-    has_epochs: bool = False
-    n_replaced: int = 0  # the questions with no score that another run stands in for
+    n_replaced: int = 0  # the questions that are taken from another run
 
     def __str__(self) -> str:
         return f"{self.model} on {self.task}"
 
     @cached_property
-    def scored(self) -> set[str]:
-        """The questions that have a score."""
+    def scored(self) -> dict[str, bool]:
+        """The questions that have a score, and whether all their epochs do."""
         columns = [_column(name) for name in self.means]
-        return {row["question"] for row in self.rows if not columns or any(row[each] == row[each] for each in columns)}
+        has_score: defaultdict[str, list[bool]] = defaultdict(list)
+        for row in self.rows:
+            is_scored = not columns or any(not math.isnan(row[each]) for each in columns)
+            has_score[row["question"]] += [is_scored, is_scored and "partly_scored" not in row]
+        return {question: all(own) for question, own in has_score.items() if any(own)}
 
     def add_score(self, name: str, values: Iterable[object], is_mean: bool) -> None:
         """Add a value to each row. A score whose mean is not the tool's figure is not given the figure's name."""
@@ -151,20 +154,26 @@ def _short(setting: object) -> str:
 def _without_reruns(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     """Of runs that share questions, the most complete counts, and then the latest.
 
-    So neither a quick trial nor a rerun that met errors displaces a full run. A run that scored none of the questions
-    that those before it scored counts too, and its scores take the place of their errors.
+    So neither a quick trial nor a rerun that met errors displaces a full run. A further run counts too if most of its
+    scores fill gaps: questions that those before it lack, or that it alone scored in every epoch.
     """
-    scored: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # the file that each question comes from
+    sources: defaultdict[tuple[str, str], dict[str, Run]] = defaultdict(dict)  # the run that each question comes from
     counted = set()
     for run in sorted(runs, key=lambda run: (len(run.scored), -run.n_errors, run.started), reverse=True):
-        if run.scored.isdisjoint(scored[run.model, run.task]):
-            scored[run.model, run.task] |= dict.fromkeys(run.scored, run.file)
+        source = sources[run.model, run.task]
+        gaps = [
+            name for name, is_whole in run.scored.items() if name not in source or is_whole > source[name].scored[name]
+        ]
+        if 2 * len(gaps) > len(run.scored):
+            source |= dict.fromkeys(gaps, run)
             counted.add(run.file)
     kept = [run for run in runs if run.file in counted]
     for run in kept:
-        source = scored[run.model, run.task]
-        run.n_replaced = len({row["question"] for row in run.rows if source.get(row["question"], run.file) != run.file})
-        run.rows = [row for row in run.rows if source.setdefault(row["question"], run.file) == run.file]
+        source = sources[run.model, run.task]
+        run.n_replaced = len(
+            {row["question"] for row in run.rows if source.setdefault(row["question"], run) is not run}
+        )
+        run.rows = [row for row in run.rows if source[row["question"]] is run]
     return kept, [replace(run, fault=RERUN) for run in runs if run.file not in counted]
 
 
@@ -199,12 +208,15 @@ def _notes(kept: list[Run], left_out: list[Run]) -> list[str]:
     for run in left_out:
         by_fault[run.fault].append(f"{run} ({run.started[0][:19].replace('T', ' ')})")
     notes = [f"Runs left out as {fault}: {listing(names, 4)}." for fault, names in by_fault.items()]
-    for things, has_epochs in (("Samples", False), ("Epochs", True)):
-        if errors := [f"{run.n_errors:,} of {run}" for run in kept if run.n_errors and run.has_epochs == has_epochs]:
-            notes.append(f"{things} that ended in an error: {listing(errors, 4)}.")
-    if replaced := [f"{run.n_replaced:,} of {run}" for run in kept if run.n_replaced]:
-        notes.append(f"Samples with no score that are taken from another run: {listing(replaced, 4)}.")
-    n_partly = Counter(str(run) for run in kept for row in run.rows if "partly_scored" in row)
-    if partly := [f"{count:,} of {run}" for run, count in n_partly.items()]:
-        notes.append(f"Samples scored without their epochs that ended in an error: {listing(partly, 4)}.")
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by note, and then by model and task
+    for run in kept:
+        things = "Epochs" if any(row.get("epoch", 1) > 1 for row in run.rows) else "Samples"
+        n_partly = sum("partly_scored" in row for row in run.rows)
+        n_errors = sum(row.get("error") is not None for row in run.rows)
+        counts[f"{things} that ended in an error"][str(run)] += n_errors - n_partly
+        counts["Samples scored without their epochs that ended in an error"][str(run)] += n_partly
+        counts["Samples that were run twice, and are taken from the more complete run"][str(run)] += run.n_replaced
+    for text, by_run in counts.items():
+        if named := [f"{count:,} of {run}" for run, count in by_run.items() if count]:
+            notes.append(f"{text}: {listing(named, 4)}.")
     return notes

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, ratio
+from ..arrays import Array
 from ..data.answers import as_scores
 from ..data.source import cut
 from ..data.votes import Sides, read_sides, read_wins
@@ -15,8 +15,9 @@ from ..exceptions import OptionError
 from ..hints import Frame, Variable, Variables
 from ..inference.estimates import Estimates
 from ..options import check_choice, check_flag, check_share, listing, with_checked_options
-from ..report.text.scores import Mark, short_mark
+from ..report.text.scores import SHORT_MARK, Mark, short_mark
 from .intervals.ratings import CellVotes, Ratings, Scale, rate
+from .reading.absences import loses_more
 from .reading.turns import Coverage, Reading, Turns, cell_names
 from .reading.weighting import Weighting
 from .result.score_result import Description, ScoreResult
@@ -46,7 +47,9 @@ class PreferenceResult(ScoreResult):
         return self._measurement.matchings(families)
 
     def _own_marks(self) -> Sequence[Mark]:
-        return [short_mark(self._measurement.has_fewer_votes, self.description.provenance.nouns)]
+        # A model that lacks whole units has its mark already, and is compared without them.
+        given = [mark._replace(rows=mark.rows & ~self._measurement.lacks_units) for mark in super()._own_marks()]
+        return [short_mark(self._measurement.has_fewer_votes, self.description.provenance.nouns), *given]
 
     def _marked_levels(self) -> list[int]:
         # Ratings are relative to their own cell, which lacks nothing by having other voters than the next.
@@ -132,22 +135,22 @@ def preferences(
     votes = Votes(sides.a, sides.b, read_wins(outcome, sides), weighted, covariates, len(sides.models))
 
     lacking = {outcome.name: np.isnan(votes.wins)} | dict(zip(names, np.isnan(covariates), strict=True))
-    is_whole = ~np.logical_or.reduce(list(lacking.values())) & (votes.weights > 0)
+    is_lost = np.logical_or.reduce(list(lacking.values()))
+    is_whole = ~is_lost & (votes.weights > 0)
     coverage = Coverage.of(reading.coverage(is_whole), f"two models, a value of {outcome.name!r} and all else it needs")
     keep = is_whole & (votes.a != votes.b)
     if not keep.any():
         raise ValueError("Every vote is between a model and itself. Check that a and b name different columns.")
     turns = reading.turns.take(keep)
-    if weighting.equal_groups:
-        votes.weights[keep] = turns.entries.turns.spread(1 / turns.entries.turns.sizes)
 
-    cells, ratings = zip(*_rate_cells(votes, keep, reading.timed_turns(), names), strict=True)
+    cells, ratings = zip(*_rate_cells(votes, keep, reading.timed_turns(), names, weighting.equal_groups), strict=True)
     models = [each.source.models for each in ratings]
-    labels = turns.labels.iloc[np.repeat(cells, [len(each) for each in models])].reset_index(drop=True)
+    n_models = [len(each) for each in models]
+    labels = turns.labels.iloc[np.repeat(cells, n_models)].reset_index(drop=True)
     labels.insert(0, "model", pd.Categorical(sides.models[np.concatenate(models)]), allow_duplicates=True)
     n_kept = len(turns.cell)
     left_out = [
-        *_incomplete(lacking, sides),
+        *_incomplete(lacking, sides, reading.turns),
         *_left_out(coverage.nobs - n_kept, n_kept - sum(each.n_used for each in ratings)),
         *_other_centres(ratings, turns.labels),
     ]
@@ -164,7 +167,11 @@ def preferences(
     ]
     cited = "We fitted the model of Bradley and Terry (1952), with the errors of Bell and McCaffrey (2002)."
     description = Description(quantity, provenance, coverage, notes, cited=cited)
-    result = PreferenceResult(MatchedRatings.of(ratings, points), labels, description, alpha)
+    losers = _main_losers(sides, is_lost, reading.turns)[np.repeat(cells, n_models), np.concatenate(models)]
+    marks = [
+        Mark(SHORT_MARK, losers, "loses far more votes than others to missing values", "which may bias its rating")
+    ]
+    result = PreferenceResult(MatchedRatings.of(ratings, points), labels, description, alpha, marks=marks)
     result.covariates = _covariates(ratings, names, turns.labels.iloc[list(cells)], points, alpha)
     return result
 
@@ -179,12 +186,13 @@ def _controls(reading: Reading, covar: Variables | None, position: bool) -> tupl
     return names + [POSITION] * position, np.array(values + [np.ones(n)] * position).reshape(len(names) + position, n)
 
 
-def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashable]) -> Iterator[tuple[int, Ratings]]:
+def _rate_cells(
+    votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashable], equal_groups: bool
+) -> Iterator[tuple[int, Ratings]]:
     """Each cell that names a model, and its ratings. A model keeps its row if none of its votes is kept."""
     for cell, rows in enumerate(turns.rows_by_cell()):
         kept = cut(rows, keep[rows])
         own = votes if len(kept) == len(keep) else votes.take(kept)
-        own.weights = own.weights * ratio(len(kept), own.weights.sum())
         is_named = np.zeros(votes.n_models + 1, bool)  # the last place is for a missing name
         is_named[votes.a[rows]] = is_named[votes.b[rows]] = True
         if not len(models := np.flatnonzero(is_named[:-1])):
@@ -192,7 +200,7 @@ def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashabl
         if len(models) < votes.n_models:
             own = replace(own, a=models.searchsorted(own.a), b=models.searchsorted(own.b), n_models=len(models))
         try:
-            ratings = rate(CellVotes(own, turns, kept, models, names))
+            ratings = rate(CellVotes(own, turns, kept, models, names, equal_groups).weighted())
         except ValueError as error:
             if len(turns.labels) > 1:
                 error.add_note(f"This is in {cell_names(turns.labels, np.arange(len(turns.labels)) == cell)[0]}.")
@@ -200,17 +208,23 @@ def _rate_cells(votes: Votes, keep: Array, turns: Turns, names: Sequence[Hashabl
         yield cell, ratings
 
 
-def _incomplete(lacking: dict[Hashable, Array], sides: Sides) -> Iterator[str]:
+def _by_model(sides: Sides, chosen: Array, turns: Turns) -> Array:
+    """Cells × models: the chosen votes that each model has against a named opponent."""
+    rows, shape = np.flatnonzero(chosen & (sides.a >= 0) & (sides.b >= 0)), (len(turns.labels), len(sides.models))
+    places = turns.cell[rows] * shape[1] + np.array([sides.a[rows], sides.b[rows]])
+    return np.bincount(places.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _main_losers(sides: Sides, is_lost: Array, turns: Turns) -> Array:
+    lost = _by_model(sides, is_lost, turns)
+    return loses_more(lost, _by_model(sides, np.ones_like(is_lost), turns)) if lost.any() else lost > 0
+
+
+def _incomplete(lacking: dict[Hashable, Array], sides: Sides, turns: Turns) -> Iterator[str]:
     """For each column with gaps, the models that lose the greatest shares of their votes to them."""
-
-    def by_model(chosen: Array) -> Array:
-        named = np.concatenate([sides.a[chosen], sides.b[chosen]])
-        return np.bincount(named, minlength=len(sides.models))
-
-    has_models = (sides.a >= 0) & (sides.b >= 0)
     for name, is_missing in lacking.items():
-        if (lost := by_model(has_models & is_missing)).any():
-            n = by_model(has_models)
+        if (lost := _by_model(sides, is_missing, turns).sum(axis=0)).any():
+            n = _by_model(sides, np.ones_like(is_missing), turns).sum(axis=0)
             most_first = np.argsort(-lost / np.maximum(n, 1), kind="stable")[: np.count_nonzero(lost)]
             losses = listing((f"{lost[k]:,} of {n[k]:,} for {sides.models[k]}" for k in most_first), 3)
             yield f"Votes that lack a value of {name}: {lost.sum() // 2:,} ({losses})."

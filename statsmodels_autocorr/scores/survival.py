@@ -1,6 +1,6 @@
 """How many turns a conversation lasts: from each turn's verdict to curves and a leaderboard of mean turns."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
@@ -17,7 +17,7 @@ from ..hints import Frame, Variable, Variables
 from ..options import check_count, check_share, listing, with_checked_options
 from ..report.text.scores import SHORT_MARK, Mark
 from .intervals.life_table import Curve, Exits, curve, restricted_mean
-from .intervals.measurement import measure
+from .intervals.measurement import Measurement, measure
 from .reading.turns import Coverage, Entries, Reading, Turns, cell_names
 from .reading.weighting import Weighting
 from .result.score_result import Description, ScoreResult
@@ -110,9 +110,6 @@ def survival(
     exits, losses = _follow(slots, axis)
     if weighting.by_column:
         exits = _weighted(exits, slots, cut(row_weights, scored))
-    if weighting.equal_groups:
-        entries = exits.turns.entries.turns
-        exits = replace(exits, leaving=entries.spread(1 / entries.sizes))
 
     provenance = reading.provenance._replace(notes=[*reading.provenance.notes, *opening_notes])
     method = [f"Errors sum the Kaplan-Meier influences by {provenance.nouns.group}; intervals are Wilson's."]
@@ -120,7 +117,7 @@ def survival(
     if_uneven = "" if weighting.is_used else IF_UNEVEN
     quantity = f"Share with no failure ({verdicts.name})"
     description = Description(quantity, provenance, coverage, method, if_uneven, cited=CITED)
-    return SurvivalResult(exits, losses, axis, verdicts.name, description, alpha)
+    return SurvivalResult(exits, losses, weighting, axis, verdicts.name, description, alpha)
 
 
 def _failures(column: pd.Series) -> Array:
@@ -191,8 +188,8 @@ def _check_repeats(slots: Slots, axis: pd.Index, reading: Reading) -> None:
         return pd.Index(slots.conversations.turns.codes[rows] * len(axis) + slots.position[rows]).duplicated()
 
     has_no_slot = np.flatnonzero(slots.slot == len(slots.verdicts) - 1)
-    share_no_slot = np.count_nonzero(slots.verdicts) + len(has_no_slot) == len(slots.slot)
-    if share_no_slot and not repeats(has_no_slot).any():
+    have_own_slots = np.count_nonzero(slots.verdicts) + len(has_no_slot) == len(slots.slot)
+    if have_own_slots and not repeats(has_no_slot).any():
         return
     repeated = np.flatnonzero(repeats(slice(None)))
     row = int(repeated[slots.turns.cell[repeated].argmin()])
@@ -267,6 +264,12 @@ def _weighted(exits: Exits, slots: Slots, weights: Array) -> Exits:
     return Exits(exits.turns.at(own), position, leaving, exits.failed[own] & is_last, is_last)
 
 
+def _with_equal_groups(statistic: Callable[[Exits], Measurement], exits: Exits) -> Measurement:
+    """The weights are set here, since a group has fewer conversations once it is cut to those that two rows share."""
+    entries = exits.turns.entries.turns
+    return statistic(replace(exits, leaving=entries.spread(1 / entries.sizes)))
+
+
 def _with_losses(description: Description, losses: Losses, labels: pd.DataFrame, axis: pd.Index) -> Description:
     notes = [*description.provenance.notes, *_data_notes(losses, labels, axis)]
     return replace(description, provenance=description.provenance._replace(notes=notes))
@@ -294,17 +297,29 @@ class SurvivalResult(ScoreResult):
     """
 
     def __init__(
-        self, exits: Exits, losses: Losses, axis: pd.Index, event: Hashable, description: Description, alpha: float
+        self,
+        exits: Exits,
+        losses: Losses,
+        weighting: Weighting,
+        axis: pd.Index,
+        event: Hashable,
+        description: Description,
+        alpha: float,
     ) -> None:
         self._exits, self._losses, self._axis, self._event = exits, losses, axis, event
-        self._without_losses = description
+        self._weighting, self._without_losses = weighting, description
         cells, n_turns = exits.turns.labels, int(exits.position.max()) + 1
         labels = cells.iloc[np.tile(np.arange(len(cells)), n_turns)].reset_index(drop=True)
         labels[axis.name] = axis[:n_turns].repeat(len(cells))
-        curves = cast(Curve, measure(partial(curve, n_turns=n_turns), exits))
+        curves = cast(Curve, self._measure(partial(curve, n_turns=n_turns)))
         super().__init__(curves, labels, _with_losses(description, losses, cells, axis), alpha)
         self._n_at_risk = curves.n_at_risk
         self.table.insert(self.table.columns.get_loc("n_groups") + 1, "n_at_risk", curves.n_at_risk[self._layout.order])
+
+    def _measure(self, statistic: Callable[[Exits], Measurement]) -> Measurement:
+        return measure(
+            partial(_with_equal_groups, statistic) if self._weighting.equal_groups else statistic, self._exits
+        )
 
     def _remaining(self) -> tuple[str, Array]:
         return "conversations at risk", self._n_at_risk
@@ -332,7 +347,7 @@ class SurvivalResult(ScoreResult):
                 f"mean_turns counts turns, and the values of {axis.name!r} that have a verdict are not evenly spaced: "
                 f"{listing(axis[:k], 12)}. To count each as one turn, number them 1, 2, 3 and so on."
             )
-        measurement = measure(partial(restricted_mean, k=k), exits)
+        measurement = self._measure(partial(restricted_mean, k=k))
         if np.isnan(measurement.estimates.effect).all():
             most = exits.position.max() + 1
             raise ValueError(f"k={k} is past the end of every curve. The longest has {most:,} turns.")

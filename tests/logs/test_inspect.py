@@ -113,7 +113,7 @@ def test_every_mean_is_inspects_own_despite_errors(tmp_path, epochs, log_format)
     assert frame.score.mean() == approx(figure(log))
     assert frame.question.nunique() == N and "timed out" in frame.error[0] and math.isnan(frame.score[0])
     errors, *partly = frame.attrs["notes"]
-    counted = "Samples that ended in an error: 1" if epochs == 1 else "Epochs that ended in an error: 4"
+    counted = "Samples that ended in an error: 1" if len(frame) == N else "Epochs that ended in an error: 4"
     assert errors == f"{counted} of mockllm/a on quiz."
     assert [": 1 of mockllm/a on quiz." in note for note in partly] == [True] * (len(frame) == N and epochs != 1)
 
@@ -236,7 +236,7 @@ def test_a_rerun_of_the_samples_that_failed_fills_them_in(tmp_path):
     run(tmp_path / "parts", sample_id=[2, 5, 6], failing=[(6, 1)], fail_on_error=False)
     frame, expected = sma.read_inspect(tmp_path / "parts"), sma.read_inspect(whole.location).set_index("id").score
     assert frame.set_index("id").score.sort_index().equals(expected.mask(expected.index == 6))
-    assert "taken from another run: 2 of mockllm/a" in " ".join(frame.attrs["notes"])
+    assert "from the more complete run: 3 of mockllm/a" in " ".join(frame.attrs["notes"])
 
 
 def test_a_model_scored_without_some_epochs_is_marked(tmp_path):
@@ -246,3 +246,14 @@ def test_a_model_scored_without_some_epochs_is_marked(tmp_path):
     assert frame.question[frame.partly_scored].tolist() == ["quiz/1", "quiz/4"]
     board = sma.means(frame, "score", by="model", groups="question")
     assert board.to_frame().Note.to_dict() == {"mockllm/a": "", "mockllm/b": "¶"}
+
+
+@pytest.mark.parametrize("by_epoch", [False, True])
+def test_a_rerun_fills_in_samples_that_failed_in_some_epochs_even_if_it_overlaps(tmp_path, by_epoch):
+    whole = run(tmp_path / "whole", epochs=2)
+    run(tmp_path / "parts", epochs=2, failing=[(2, 1), (5, 1), (5, 2), (6, 2)], fail_on_error=False)
+    run(tmp_path / "parts", epochs=2, sample_id=[2, 5, 6, 7])
+    frame, expected = (sma.read_inspect(each, epochs=by_epoch) for each in (tmp_path / "parts", whole.location))
+    keys = ["id", "epoch"] if by_epoch else "id"
+    assert frame.set_index(keys).score.sort_index().equals(expected.set_index(keys).score.sort_index())
+    assert "partly_scored" not in frame and not any("error" in note for note in frame.attrs["notes"])

@@ -421,3 +421,35 @@ def test_a_clean_sweep_of_the_shared_prompts_is_explained():
     votes = DESIGNS["baseline"].assign(wins=lambda d: d.wins.mask((d.model_a == "bee") & (d.prompt >= 20), 1))
     board = rate(votes[~(has(votes, "cat") & (votes.prompt < 20))])
     assert pair(board, "bee", "cat")[0] == np.inf and "is infinite on" in board.pairs_table().as_latex()
+
+
+def marked(board):
+    marks = board.to_frame().Note
+    return marks[marks != ""].to_dict()
+
+
+def test_equal_groups_are_weighted_again_on_the_trials_that_two_models_share():
+    votes = DESIGNS["all pairs"].assign(trial=lambda d: d.prompt // 20, prompt=lambda d: d.prompt % 20)
+    is_shared = (votes.trial == 2) | (votes.prompt < 10)
+    board = rate(votes[is_shared | ~has(votes, "cat")], series="trial", weights="equal_groups")
+    assert pair(board, "cat", "bee") == approx(pair(rate(votes[is_shared], weights="equal_groups"), "cat", "bee"))
+
+
+def test_a_schedule_is_told_even_if_every_model_times_out_often():
+    votes, rng = DESIGNS["all pairs"], np.random.default_rng(0)
+    for name in NAMES:
+        votes = votes[~(has(votes, name) & votes.prompt.isin(rng.choice(60, 12, replace=False)))]
+    assert marked(rate(votes)) == dict.fromkeys(NAMES, "‡")
+
+
+@pytest.mark.parametrize("time", [None, "stamp"])
+def test_a_model_that_lacks_some_of_its_pairings_is_marked(time):
+    votes = pd.concat([DESIGNS["all pairs"].assign(prompt=lambda d, k=k: d.prompt + 60 * k) for k in range(3)])
+    votes = votes[~(has(votes, "cat") & (has(votes, "ant") | has(votes, "bee")) & (votes.prompt % 60 < 40))]
+    assert marked(rate(votes.assign(stamp=np.arange(len(votes))), time=time)) == {"cat": "¶"}
+
+
+def test_a_model_whose_votes_go_missing_in_an_arena_is_marked():
+    votes = arena(2000, np.arange(2000))
+    assert marked(rate(votes.assign(wins=votes.wins.mask(has(votes, "cat") & (votes.longer > 1))))) == {"cat": "¶"}
+    assert "Note" not in rate(votes.assign(wins=votes.wins.mask(votes.longer > 1))).to_frame()

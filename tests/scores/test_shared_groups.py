@@ -407,3 +407,15 @@ def test_one_row_has_no_table_of_pairs(bench):
 def test_a_csv_file_says_why_a_row_is_empty(bench, tmp_path):
     board(bench.assign(quality=bench.quality.mask(bench.model == "good"))).save(path := tmp_path / "board.csv")
     assert "No interval for good: it has no scored" in path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("dtype", [bool, "boolean"])
+def test_a_grid_takes_true_and_false_as_its_columns(bench, dtype):
+    found = board(bench.assign(late=(bench.turn > 2).astype(dtype)), by=["model", "late"])
+    cells = found.to_frame(grid=True, digits=6).loc["good"].astype(float)
+    assert cells.to_dict() == approx(found.table.estimate["good"].rename(str).to_dict(), abs=1e-6)
+
+
+def test_a_spreadsheet_of_pairs_has_the_limits_unrounded(bench, tmp_path):
+    board(bench).pairs_table().save(path := tmp_path / "pairs.csv")
+    assert pd.read_csv(path)[["95% low", "95% high"]].to_numpy() == approx(board(bench).pairs()[["ci_low", "ci_high"]])

@@ -234,3 +234,16 @@ def test_a_repeat_is_refused_even_past_a_gap():
     frame = logs("......", "......", ".????.")
     with pytest.raises(ValueError, match="turn = 6 has two verdicts where conv = 2"):
         of(pd.concat([frame, frame.tail(1)]))
+
+
+def test_equal_groups_are_weighted_again_on_the_trials_that_two_models_share():
+    runs = BENCHMARK.rename(columns={"model": "trial"}).assign(model="whole")
+    copy = runs[(runs.trial == "small") | (runs.question > 20)].assign(model="copy")
+    curve = by_model(pd.concat([runs, copy]), series="trial", weights="equal_groups")
+    assert curve.mean_turns(5).table.estimate.diff().abs().max() > 0.1
+    assert list(curve.pairs().difference) + list(curve.mean_turns(5).pairs().difference) == approx([0] * 6)
+
+
+def test_weights_that_change_by_turn_are_no_gap():
+    curve = by_model(BENCHMARK, weights=0.9**BENCHMARK.turn)
+    assert "Note" not in curve.to_frame() and "in how many" not in curve.mean_turns(5).summary()

@@ -153,7 +153,8 @@ def left_out(n_unscored: int, n_unplaced: int, nouns: Nouns) -> Iterator[str]:
 def _data_notes(facts: ScoreFacts, *gap_notes: str) -> list[str]:
     """What every export says, whatever notes the user gives."""
     is_marked = any(note.startswith(SHORT_MARK) for note in gap_notes)
-    return [note for note in (*gap_notes, *facts.uneven[: not is_marked], *facts.left_out) if note]
+    uneven = [] if is_marked else facts.uneven[:1]
+    return [note for note in (*gap_notes, *uneven, *facts.left_out) if note]
 
 
 def _reason_notes(reasons: pd.Series) -> Iterator[str]:
@@ -322,7 +323,7 @@ def grid_table(views: Sequence[ScoreView], style: TableStyle, averaging: Sequenc
     across = last.unique().sort_values() if last.dtype.kind in "iufmM" else last.unique()
 
     def spread(name: str) -> Array:
-        return np.column_stack([frame[name].unstack().reindex(rows)[across], *(each[name] for each in overall)])
+        return np.column_stack([frame[name].unstack().reindex(rows, columns=across), *(each[name] for each in overall)])
 
     body = []
     for label, upper, lower in zip(rows, spread("estimate"), spread("interval"), strict=True):
@@ -417,7 +418,10 @@ def pairs_table(view: ComparisonsView, facts: ScoreFacts, style: TableStyle) -> 
     rows = [list(row) for row in table.rows]
     for row, mark in zip(rows, marks(view.moves.pvalue != ""), strict=True):
         row[n_labels + columns.index("p_adjusted")] += mark
-    return replace(table, rows=rows)
+    # A spreadsheet also gets the limits as numbers.
+    with_limits = pd.concat([frame, numbers[["ci_low", "ci_high"]]], axis=1)
+    sheet = replace(_table(with_limits, n_labels, digits, facts, style, notes), notes=table.notes)
+    return replace(table, rows=rows, sheet=sheet)
 
 
 def _comparisons(pairs: ComparisonsView, facts: ScoreFacts, has_ranks: bool) -> Iterator[str]:

@@ -41,6 +41,10 @@ class Exits(Sample):
     failed: Array
     is_last: Array
 
+    @property
+    def counted(self) -> Turns:
+        return self.turns.take(self.is_last)
+
     @cached_property
     def life_table(self) -> "LifeTable":
         """If each group is one conversation of weight 1, those that end alike are copies, and one stands for all."""

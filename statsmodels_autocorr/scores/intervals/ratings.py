@@ -43,9 +43,18 @@ class CellVotes(NamedTuple):
     rows: Array  # the votes' places among those
     models: Array  # the numbers that this cell's models have in all the cells
     names: Sequence[Hashable]  # of the covariates
+    equal_groups: bool
 
     def take(self, keep: Array) -> "CellVotes":
         return self._replace(votes=self.votes.take(np.flatnonzero(keep)), rows=self.rows[keep])
+
+    def weighted(self) -> "CellVotes":
+        """With weights of mean 1. Those of ``equal_groups`` depend on which votes are left."""
+        weights = self.votes.weights
+        if self.equal_groups:
+            group = self.turns.group[self.rows]
+            weights = 1 / np.bincount(group)[group]
+        return self._replace(votes=replace(self.votes, weights=weights * ratio(len(weights), weights.sum())))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,11 @@ class Sample:
     def arrays(self) -> dict[str, Array]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "turns"}
 
+    @property
+    def counted(self) -> Turns:
+        """The rows that say how much data a cell has in each unit."""
+        return self.turns
+
     def take(self, keep: Array) -> Self:
         """The turns of a mask. They are copied, so later edits to the user's frame do not reach a result."""
         is_whole = keep.all()
@@ -57,7 +62,7 @@ class Cells:
     def counts(self, unit: Unit) -> sparse.csr_array:
         """The number of turns, with a row a cell and a column a unit."""
         if unit not in self._counts:
-            parts = [each.turns for each in self.samples] if unit == "group" else [self._joined.turns]
+            parts = [each.counted for each in self.samples] if unit == "group" else [self._joined.counted]
             self._counts[unit] = sparse.vstack([each.counts(unit) for each in parts], format="csr")
         return self._counts[unit]
 

@@ -23,6 +23,12 @@ BY_CHANCE = 1e-3
 PLAINLY = 0.05
 
 
+def loses_more(lost: Array, n: Array) -> Array:
+    """Whether each model loses far more of its n votes than the others in its cell do. A row is a cell."""
+    expected = n * ratio(lost.sum(axis=1), n.sum(axis=1))[:, None]
+    return np.asarray((lost > 0) & (special.pdtrc(lost - 1, expected) < BY_CHANCE))
+
+
 class Attendance:
     """The units in which each model has votes. ``presence`` is units × models, with 1 at those."""
 
@@ -38,28 +44,32 @@ class Attendance:
         return bool(np.count_nonzero(2 * self.n_present > self.n_units) >= 2)
 
     @cached_property
-    def meetings(self) -> tuple[Array, Array, Array]:
-        """Each one's unit, pair of models, and number of votes."""
+    def unit_of_meeting(self) -> Array:
         votes = self.votes
         pair = np.minimum(votes.a, votes.b) * votes.n_models + np.maximum(votes.a, votes.b)
-        distinct, n_votes = np.unique(self.unit * votes.n_models**2 + pair, return_counts=True)
-        return *np.divmod(distinct, votes.n_models**2), n_votes
+        return np.unique(self.unit * votes.n_models**2 + pair) // votes.n_models**2
+
+    @cached_property
+    def chances(self) -> sparse.csr_array:
+        """Units × models: how many of the opponents that a model ever meets are in each of its units."""
+        met = self.votes.by_pair(None)
+        return self.presence.multiply(self.presence @ sparse.csr_array((met + met.T > 0).astype(float))).tocsr()
 
     @cached_property
     def is_scheduled(self) -> bool:
-        """Whether some model is in nearly all units, and two that ever meet seldom fail to in a unit that has both.
+        """Whether two models that ever meet seldom fail to in a unit that has both, as against a baseline.
 
-        That is so if all meet a baseline, or one another. Random draws, of λ votes for each such chance to meet, would
-        miss a share e^−λ of them. A unit of two models shows nothing, since they must have met.
+        Random draws, of λ votes for each such chance to meet, would miss a share e^−λ of them. A unit of two models
+        shows nothing, since they must have met. If no model is in nearly all units and no unit has all models, those
+        in a unit were themselves drawn.
         """
-        if not self.is_dense or self.n_present.max() < NEARLY_ALL * self.n_units:
+        is_anchored = self.n_present.max() >= NEARLY_ALL * self.n_units
+        if not self.is_dense or not (is_anchored or self.n_models_in_unit.max() == np.count_nonzero(self.n_present)):
             return False
-        unit, pair, n_votes = self.meetings
         has_three = self.n_models_in_unit >= 3
-        presence = self.presence[has_three]
-        n_chances = (presence.T @ presence).toarray().ravel()[np.unique(pair)].sum(dtype=float)
-        n_missed = n_chances - np.count_nonzero(has_three[unit])
-        return bool(n_missed < MISSED * n_chances * np.exp(-ratio(n_votes @ has_three[unit], n_chances)))
+        n_chances, n_votes = self.chances.sum(axis=1)[has_three].sum() / 2, np.count_nonzero(has_three[self.unit])
+        n_missed = n_chances - np.count_nonzero(has_three[self.unit_of_meeting])
+        return bool(n_missed < MISSED * n_chances * np.exp(-ratio(n_votes, n_chances)))
 
     def lacks_units(self) -> Array:
         """Whether each model is absent from units that it should have been in.
@@ -90,15 +100,11 @@ class Attendance:
         c = optimize.brentq(excess, 0, 1) if np.median(chance(1)[share > 0]) < PLAINLY and excess(1) > 0 else 1
         return np.asarray((2 * expected(c) < self.n_units) & (chance(c) < BY_CHANCE))
 
-    def has_short_meetings(self) -> Array:
-        """Whether, under a schedule, each model has far fewer votes in a meeting than others have in the same units."""
-        n_models = self.votes.n_models
-        if not self.is_scheduled:
-            return np.zeros(n_models, bool)
-        unit, pair, _ = self.meetings
-        usual = ratio(np.bincount(self.unit), np.bincount(unit))[unit]
-        expected = sum(np.bincount(side, usual, n_models) for side in np.divmod(pair, n_models))
-        return np.asarray(special.pdtr(self.votes.by_model(None), expected) < BY_CHANCE)
+    def has_fewer_votes(self) -> Array:
+        """Whether each model has far fewer votes for each chance to meet than is usual in its units."""
+        n_votes = np.bincount(self.unit, minlength=self.presence.shape[0])
+        usual = np.nan_to_num(ratio(n_votes, self.chances.sum(axis=1) / 2), posinf=0)
+        return np.asarray(special.pdtr(self.votes.by_model(None), usual @ self.chances) < BY_CHANCE)
 
     def in_units_of(self, model: int) -> Array:
         """Whether each vote is in a unit that has this model."""

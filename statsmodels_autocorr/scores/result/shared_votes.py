@@ -42,8 +42,20 @@ class MatchedRatings(RatingRows):
 
     @cached_property
     def has_fewer_votes(self) -> Array:
-        """For each row, whether it lacks votes within the finest units that the user named."""
-        return np.concatenate([self._attendances(ratings)[0].has_short_meetings() for ratings in self.cells])
+        """For each row, whether it lacks votes within the finest units that follow a schedule."""
+        found = []
+        for ratings in self.cells:
+            finest = next((each for each in self._attendances(ratings) if each.is_scheduled), None)
+            found.append(finest.has_fewer_votes() if finest else np.zeros(len(ratings.n), bool))
+        return np.concatenate(found)
+
+    @property
+    def lacks_units(self) -> Array:
+        """For each row, whether it covers less than its cell."""
+        sets, own_set = self.covered
+        return np.array(
+            [len(sets[own]) < len(self.cells[cell].source.rows) for own, cell in zip(own_set, self.cell, strict=True)]
+        )
 
     @cached_property
     def covered(self) -> tuple[list[Array], Array]:
@@ -95,17 +107,18 @@ def _hardly_moves(ratings: Ratings, keep: Array, a: Array, b: Array) -> Array:
 
 def _rated_on(source: CellVotes, keep: Array, compared: Array | slice) -> Ratings:
     """Without controls, a model with one opponent has no bearing on the others' differences, so it is left out."""
+    source = source.take(keep).weighted()
     votes = source.votes
     if not source.names:
         met = votes.by_pair(None)
         matters = np.count_nonzero(met + met.T, axis=0) > 1
         matters[compared] = True
-        keep = keep & matters[votes.a] & matters[votes.b]
+        source = source.take(matters[votes.a] & matters[votes.b])
     try:
-        return rate(source.take(keep))
+        return rate(source)
     except ValueError:
         # In these votes a control follows from which models meet, so nothing can be rated.
-        return rate(source.take(np.zeros_like(keep)))
+        return rate(source.take(np.zeros(len(source.rows), bool)))
 
 
 def _batch(places: Array, measurement: RatingRows, rows: Array) -> Batch:
@@ -131,7 +144,8 @@ def _rated_again(measurement: MatchedRatings, recuts: Recuts, families: Sequence
             is_shared = has_unit(first_set, unit) & has_unit(second_set, unit)
             cells = [measurement.cells[cell] for cell in dict.fromkeys([one, other])]
             kept = [is_shared[measurement.units[unit][each.source.rows]] for each in cells]
-            if one == other:
+            # To drop part of a group would also change the equal weights of its other votes.
+            if one == other and (unit == "group" or not cells[0].source.equal_groups):
                 stands[pairs] = _hardly_moves(cells[0], kept[0], *measurement.place[recuts.rows[:, pairs]])
             if len(pairs := pairs[~stands[pairs]]):
                 a, b = models = measurement.place[recuts.rows[:, pairs]]
