@@ -53,9 +53,8 @@ class MatchedRatings(RatingRows):
     def lacks_units(self) -> Array:
         """For each row, whether it covers less than its cell."""
         sets, own_set = self.covered
-        return np.array(
-            [len(sets[own]) < len(self.cells[cell].source.rows) for own, cell in zip(own_set, self.cell, strict=True)]
-        )
+        n_covered, n_in_cell = np.array(list(map(len, sets))), np.array([len(each.source.rows) for each in self.cells])
+        return np.asarray(n_covered[own_set] < n_in_cell[self.cell])
 
     @cached_property
     def covered(self) -> tuple[list[Array], Array]:
@@ -63,11 +62,8 @@ class MatchedRatings(RatingRows):
         sets: list[Array] = []
         own_set = np.empty(len(self.cell), np.intp)
         for cell, ratings in enumerate(self.cells):
-            votes, rows, attendances = (
-                ratings.source.rows,
-                np.flatnonzero(self.cell == cell),
-                self._attendances(ratings),
-            )
+            votes, rows = ratings.source.rows, np.flatnonzero(self.cell == cell)
+            attendances = self._attendances(ratings)
             own_set[rows] = len(sets)
             sets.append(votes)
             lacks = np.array([each.lacks_units() for each in attendances]) | (ratings.n == 0)
