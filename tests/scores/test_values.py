@@ -133,3 +133,11 @@ def test_the_advice_for_a_unit_works(rated, form):
         sma.means(df, "judge", groups="conv")
     advice = re.search(r"pd\.to_numeric.*\)", str(refusal.value))[0]
     assert eval(advice)[1:].tolist() == rated.judge[1:].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "Int8", "category", "int64[pyarrow]", object])
+def test_cells_keep_their_labels_whatever_their_type(dtype):
+    frame = pd.DataFrame({"y": np.arange(12.0) ** 2, "g": np.arange(12) // 6, "a": np.arange(12) % 2})
+    frame["b"] = pd.Series([3, 1, 2] * 4).astype(dtype)
+    found = sma.means(frame, "y", by=["a", "b"], groups="g").table.estimate
+    assert found.to_dict() == frame.groupby(["a", frame.b.astype(int)]).y.mean().to_dict()

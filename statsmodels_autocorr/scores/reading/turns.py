@@ -199,7 +199,7 @@ def _cells(columns: list[pd.Series], n_rows: int) -> tuple[Array, pd.DataFrame]:
         so_far, level = np.divmod(cells.ids.to_numpy(), len(other))
         levels = [*(each[so_far] for each in levels), level]
     named = zip(columns, factors, levels, strict=True)
-    found = pd.DataFrame({own.name: plain(pd.Series(of.ids[level], dtype=own.dtype)) for own, of, level in named})
+    found = pd.DataFrame({own.name: plain(pd.Series(of.ids[level]).astype(own.dtype)) for own, of, level in named})
     place, labels = distinct_rows(found)
     return place[cells.codes], labels
 
