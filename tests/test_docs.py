@@ -46,6 +46,9 @@ def test_links_lead_somewhere(page):
 def test_notebooks_run_and_are_stored_with_output(path, tmp_path):
     notebook = nbformat.read(path, 4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    # A run with MPLBACKEND set stores no figures.
+    drawing = [cell for cell in notebook.cells if cell.cell_type == "code" and ".plot" in cell.source]
+    assert all(any("image/png" in output.get("data", {}) for output in cell.outputs) for cell in drawing)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
 
 
