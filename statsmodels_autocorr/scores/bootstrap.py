@@ -549,10 +549,7 @@ def bootstrap(
             "with subset=."
         )
     if weighting.is_used:
-        entries = turns.entries.turns
-        frame = frame.assign(
-            **{WEIGHTS: entries.spread(1 / entries.sizes) if weighting.equal_groups else given[usable]}
-        )
+        frame = frame.assign(**{WEIGHTS: turns.equal_weights() if weighting.equal_groups else given[usable]})
         function = with_weights(function)
     first_values = [function(frame.take(own)) for own in turns.rows_by_cell()]
     names = _names([as_series(each, getattr(function, "__name__", "")) for each in first_values])

@@ -299,9 +299,7 @@ def _scored(shard: MeanShard, labels: pd.DataFrame) -> Scored:
 
 
 def _equally_weighted(scored: AnyScored) -> AnyScored:
-    """A group's turns in a cell weigh 1 in all."""
-    entries = scored.turns.entries.turns
-    return replace(scored, weights=entries.spread(1 / entries.sizes))
+    return replace(scored, weights=scored.turns.equal_weights())
 
 
 def _judged(sample: Scored) -> Judged:

@@ -135,8 +135,7 @@ def preferences(
     votes = Votes(sides.a, sides.b, read_wins(outcome, sides), weighted, covariates, len(sides.models))
 
     lacking = {outcome.name: np.isnan(votes.wins)} | dict(zip(names, np.isnan(covariates), strict=True))
-    is_lost = np.logical_or.reduce(list(lacking.values()))
-    is_whole = ~is_lost & (votes.weights > 0)
+    is_whole = ~np.logical_or.reduce(list(lacking.values())) & (votes.weights > 0)
     coverage = Coverage.of(reading.coverage(is_whole), f"two models, a value of {outcome.name!r} and all else it needs")
     keep = is_whole & (votes.a != votes.b)
     if not keep.any():
@@ -149,8 +148,9 @@ def preferences(
     labels = turns.labels.iloc[np.repeat(cells, n_models)].reset_index(drop=True)
     labels.insert(0, "model", pd.Categorical(sides.models[np.concatenate(models)]), allow_duplicates=True)
     n_kept = len(turns.cell)
+    loss_notes, loses_many = _losses(lacking, sides, reading.turns)
     left_out = [
-        *_incomplete(lacking, sides, reading.turns),
+        *loss_notes,
         *_left_out(coverage.nobs - n_kept, n_kept - sum(each.n_used for each in ratings)),
         *_other_centres(ratings, turns.labels),
     ]
@@ -167,7 +167,7 @@ def preferences(
     ]
     cited = "We fitted the model of Bradley and Terry (1952), with the errors of Bell and McCaffrey (2002)."
     description = Description(quantity, provenance, coverage, notes, cited=cited)
-    losers = _main_losers(sides, is_lost, reading.turns)[np.repeat(cells, n_models), np.concatenate(models)]
+    losers = loses_many[np.repeat(cells, n_models), np.concatenate(models)]
     marks = [
         Mark(SHORT_MARK, losers, "loses far more votes than others to missing values", "which may bias its rating")
     ]
@@ -215,19 +215,19 @@ def _by_model(sides: Sides, chosen: Array, turns: Turns) -> Array:
     return np.bincount(places.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _main_losers(sides: Sides, is_lost: Array, turns: Turns) -> Array:
-    lost = _by_model(sides, is_lost, turns)
-    return loses_more(lost, _by_model(sides, np.ones_like(is_lost), turns)) if lost.any() else lost > 0
-
-
-def _incomplete(lacking: dict[Hashable, Array], sides: Sides, turns: Turns) -> Iterator[str]:
-    """For each column with gaps, the models that lose the greatest shares of their votes to them."""
+def _losses(lacking: dict[Hashable, Array], sides: Sides, turns: Turns) -> tuple[list[str], Array]:
+    """A note for each column with gaps, and for each cell and model whether it loses far more votes than others."""
+    is_lost = np.logical_or.reduce(list(lacking.values()))
+    if not is_lost.any():
+        return [], np.zeros((len(turns.labels), len(sides.models)), bool)
+    n_by_cell, notes = _by_model(sides, np.ones_like(is_lost), turns), []
+    n = n_by_cell.sum(axis=0)
     for name, is_missing in lacking.items():
         if (lost := _by_model(sides, is_missing, turns).sum(axis=0)).any():
-            n = _by_model(sides, np.ones_like(is_missing), turns).sum(axis=0)
             most_first = np.argsort(-lost / np.maximum(n, 1), kind="stable")[: np.count_nonzero(lost)]
             losses = listing((f"{lost[k]:,} of {n[k]:,} for {sides.models[k]}" for k in most_first), 3)
-            yield f"Votes that lack a value of {name}: {lost.sum() // 2:,} ({losses})."
+            notes.append(f"Votes that lack a value of {name}: {lost.sum() // 2:,} ({losses}).")
+    return notes, loses_more(_by_model(sides, is_lost, turns), n_by_cell)
 
 
 def _other_centres(ratings: Sequence[Ratings], cells: pd.DataFrame) -> Iterator[str]:

@@ -266,8 +266,7 @@ def _weighted(exits: Exits, slots: Slots, weights: Array) -> Exits:
 
 def _with_equal_groups(statistic: Callable[[Exits], Measurement], exits: Exits) -> Measurement:
     """The weights are set here, since a group has fewer conversations once it is cut to those that two rows share."""
-    entries = exits.turns.entries.turns
-    return statistic(replace(exits, leaving=entries.spread(1 / entries.sizes)))
+    return statistic(replace(exits, leaving=exits.turns.equal_weights()))
 
 
 def _with_losses(description: Description, losses: Losses, labels: pd.DataFrame, axis: pd.Index) -> Description:

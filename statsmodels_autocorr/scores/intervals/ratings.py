@@ -50,10 +50,7 @@ class CellVotes(NamedTuple):
 
     def weighted(self) -> "CellVotes":
         """With weights of mean 1. Those of ``equal_groups`` depend on which votes are left."""
-        weights = self.votes.weights
-        if self.equal_groups:
-            group = self.turns.group[self.rows]
-            weights = 1 / np.bincount(group)[group]
+        weights = self.turns.at(self.rows).equal_weights() if self.equal_groups else self.votes.weights
         return self._replace(votes=replace(self.votes, weights=weights * ratio(len(weights), weights.sum())))
 
 

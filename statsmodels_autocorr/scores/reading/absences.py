@@ -20,7 +20,7 @@ NEARLY_ALL, MISSED = 0.9, 0.5
 # A shortfall that random draws would bring about less often than this is not put down to chance.
 BY_CHANCE = 1e-3
 # The same for the median model, whose shortfall only shows how the votes were drawn.
-PLAINLY = 0.05
+MEDIAN_BY_CHANCE = 0.05
 
 
 def loses_more(lost: Array, n: Array) -> Array:
@@ -97,7 +97,7 @@ class Attendance:
         def chance(c: float) -> Array:
             return np.where(n_absent > 0, special.pdtrc(n_absent - 1, expected(c)), 1)
 
-        c = optimize.brentq(excess, 0, 1) if np.median(chance(1)[share > 0]) < PLAINLY and excess(1) > 0 else 1
+        c = optimize.brentq(excess, 0, 1) if np.median(chance(1)[share > 0]) < MEDIAN_BY_CHANCE and excess(1) > 0 else 1
         return np.asarray((2 * expected(c) < self.n_units) & (chance(c) < BY_CHANCE))
 
     def has_fewer_votes(self) -> Array:

@@ -151,6 +151,11 @@ class Turns:
     def sizes(self) -> Array:
         return np.bincount(self.cell, minlength=len(self.labels))
 
+    def equal_weights(self) -> Array:
+        """A weight for each row, such that a group's rows in a cell weigh 1 in all."""
+        entries = self.entries.turns
+        return entries.spread(1 / entries.sizes)
+
     def rows_by_cell(self) -> list[Array]:
         """The positions of each cell's turns."""
         return np.split(stable_order(self.cell), np.cumsum(self.sizes())[:-1])

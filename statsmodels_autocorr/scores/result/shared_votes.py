@@ -32,20 +32,23 @@ class MatchedRatings(RatingRows):
         turns = self.cells[0].source.turns
         return {unit: turns.units(unit) for unit in turns.named_units}
 
-    def _attendances(self, ratings: Ratings) -> list[Attendance]:
-        votes, found = ratings.source.votes, []
-        for unit, numbers in self.units.items():
-            own = numbers[ratings.source.rows]
-            presence = ratings.presence if unit == "group" else presence_of(votes, own, int(numbers.max()) + 1)
-            found.append(Attendance(votes, own, presence))
-        return found
+    def _attendance(self, ratings: Ratings, unit: Unit) -> Attendance:
+        votes, numbers = ratings.source.votes, self.units[unit]
+        own = numbers[ratings.source.rows]
+        presence = ratings.presence if unit == "group" else presence_of(votes, own, int(numbers.max()) + 1)
+        return Attendance(votes, own, presence)
+
+    @cached_property
+    def _attendances(self) -> list[list[Attendance]]:
+        """For each cell, one for each kind of unit."""
+        return [[self._attendance(ratings, unit) for unit in self.units] for ratings in self.cells]
 
     @cached_property
     def has_fewer_votes(self) -> Array:
         """For each row, whether it lacks votes within the finest units that follow a schedule."""
         found = []
-        for ratings in self.cells:
-            finest = next((each for each in self._attendances(ratings) if each.is_scheduled), None)
+        for ratings, attendances in zip(self.cells, self._attendances, strict=True):
+            finest = next((each for each in attendances if each.is_scheduled), None)
             found.append(finest.has_fewer_votes() if finest else np.zeros(len(ratings.n), bool))
         return np.concatenate(found)
 
@@ -61,9 +64,8 @@ class MatchedRatings(RatingRows):
         """Sets of votes, and the set that each row covers."""
         sets: list[Array] = []
         own_set = np.empty(len(self.cell), np.intp)
-        for cell, ratings in enumerate(self.cells):
+        for cell, (ratings, attendances) in enumerate(zip(self.cells, self._attendances, strict=True)):
             votes, rows = ratings.source.rows, np.flatnonzero(self.cell == cell)
-            attendances = self._attendances(ratings)
             own_set[rows] = len(sets)
             sets.append(votes)
             lacks = np.array([each.lacks_units() for each in attendances]) | (ratings.n == 0)
